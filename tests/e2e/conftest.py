@@ -1,0 +1,72 @@
+"""Fixtures for tests that need a cluster. docs/testing.md describes them."""
+
+import contextlib
+import os
+
+import pytest
+
+from lab import Cluster, Network
+from lab.slurm import GATES
+
+_open_clusters = []
+
+
+@contextlib.contextmanager
+def _cluster_factory(directory):
+    if os.geteuid() != 0:
+        pytest.fail("the lab makes namespaces, so it needs root: run 'make test', which uses sudo", pytrace=False)
+    directory.chmod(0o755)
+    with contextlib.ExitStack() as stack:
+        def make(*arguments, start=True, share=(), **options):
+            cluster = Cluster(*arguments, share=[directory, *share], **options)
+            stack.callback(cluster.close)
+            _open_clusters.append(cluster)
+            stack.callback(_open_clusters.remove, cluster)
+            return cluster.start() if start else cluster
+        yield make
+
+
+@pytest.fixture
+def make_cluster(tmp_path):
+    """make_cluster(nodes, start=True, **options): a Cluster that ends with the test. Its hosts see tmp_path."""
+    with _cluster_factory(tmp_path) as make:
+        yield make
+
+
+@pytest.fixture(scope="module")
+def make_module_cluster(tmp_path_factory):
+    """The same, for a cluster that a module's tests share."""
+    with _cluster_factory(tmp_path_factory.mktemp("module")) as make:
+        yield make
+
+
+@pytest.fixture
+def network(tmp_path):
+    """A bare Network, for hosts with no Slurm."""
+    tmp_path.chmod(0o755)
+    with contextlib.closing(Network(share=[tmp_path])) as made:
+        yield made
+
+
+def _gates(choices):
+    chosen = os.environ.get("MUSTER_LAB_GATE")
+    return [gate for gate in choices if gate == chosen or not chosen]
+
+
+@pytest.fixture(scope="module", params=_gates(GATES))
+def gate(request):
+    """Runs a test with each gate, or with the one that MUSTER_LAB_GATE names."""
+    return request.param
+
+
+@pytest.fixture(scope="module", params=_gates(["hold", "script"]))
+def holding_gate(request):
+    """The same, for the gates that keep the controller prolog open."""
+    return request.param
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    if report.failed:
+        report.sections += [(f"logs in {cluster.dir}", cluster.diagnosis()) for cluster in _open_clusters]
