@@ -1,0 +1,98 @@
+VERSION := 0.1.0
+
+BUILD ?= build
+CFLAGS ?= -O2 -g -D_FORTIFY_SOURCE=2
+PKG_CONFIG ?= pkg-config
+PYTHON ?= /usr/bin/python3
+
+PACKAGES := libcurl jansson libsystemd inih libcrypto libmicrohttpd sqlite3 zlib
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	$(if $(WERROR),-Werror)
+ALL_CPPFLAGS := -D_GNU_SOURCE -DMUSTER_VERSION='"$(VERSION)"' -Iagent -I. -I$(BUILD) \
+	$(shell $(PKG_CONFIG) --cflags $(PACKAGES)) $(CPPFLAGS)
+ALL_CFLAGS := -std=gnu11 -fPIC -pthread -fstack-protector-strong -fstack-clash-protection \
+	$(WARNINGS) $(CFLAGS)
+# With --as-needed each program loads only the libraries that its own code calls.
+ALL_LDFLAGS := -pthread -Wl,--as-needed,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
+LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lm
+SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+
+MAINS := $(wildcard agent/cli/muster.c agent/cli/muster-*.c)
+PROGRAMS := $(MAINS:agent/cli/%.c=$(BUILD)/%)
+POWER_LINKS := $(addprefix $(BUILD)/muster-,resume suspend resume-fail)
+PLUGIN_SOURCES := $(wildcard providers/slurm/plugin/*.c)
+PLUGIN := $(if $(PLUGIN_SOURCES),$(BUILD)/prep_muster.so)
+LIB_SOURCES := $(filter-out $(MAINS),$(wildcard agent/*/*.c providers/*/*.c))
+UNIT_SOURCES := $(wildcard tests/unit/test_*.c)
+UNITS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/tests/%)
+UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
+C_FILES := $(shell find agent providers tests -name '*.[ch]')
+
+objects = $(1:%.c=$(BUILD)/obj/%.o)
+
+.PHONY: all units test demo bench lint tidy format clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(PROGRAMS) $(POWER_LINKS) $(PLUGIN)
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
+
+# Appended, not replaced, since objects of different folders may share a name.
+$(BUILD)/libmuster.a: $(call objects,$(LIB_SOURCES))
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(PROGRAMS): $(BUILD)/%: $(BUILD)/obj/agent/cli/%.o $(BUILD)/libmuster.a
+	$(CC) $(ALL_CFLAGS) -pie $(ALL_LDFLAGS) $^ $(LIBS) -o $@
+
+$(POWER_LINKS):
+	@mkdir -p $(@D)
+	ln -sf muster $@
+
+# nodelete: Slurm may unload a plugin at a reconfigure, while its thread still runs.
+$(BUILD)/prep_muster.so: $(call objects,$(PLUGIN_SOURCES)) $(BUILD)/libmuster.a
+	$(CC) $(ALL_CFLAGS) -shared $(ALL_LDFLAGS) -Wl,-z,nodelete,--exclude-libs,ALL $^ -ldl -o $@
+
+$(UNITS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUPPORT)) $(BUILD)/libmuster.a
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) $^ $(LIBS) -lcmocka -o $@
+
+units: $(UNITS)
+
+test: all units
+	$(MAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' units
+	scripts/run-tests
+
+demo: all
+	scripts/demo
+
+bench: all
+	scripts/bench $(ONLY)
+
+FILES ?= $(C_FILES)
+tidy: $(addprefix tidy/,$(filter %.c,$(FILES)))
+tidy/%.c:
+	@clang-tidy --quiet $*.c -- $(ALL_CPPFLAGS) -std=gnu11 -fno-caret-diagnostics
+
+format:
+	@clang-format -i $(FILES)
+
+SCRIPTS = $(shell grep -rlI '^\#!' .ci scripts packaging tests 2>/dev/null)
+scripts_in = $(shell awk 'FNR == 1 && /^\#!.*$(1)/ { print FILENAME }' $(SCRIPTS) /dev/null)
+PYTHON_SCRIPTS = $(filter-out tests/%,$(call scripts_in,python))
+TYPED_PYTHON = $(sort $(PYTHON_SCRIPTS) $(shell find scripts -name '*.py'))
+
+lint: tidy
+	clang-format --dry-run -Werror $(C_FILES)
+	shellcheck $(call scripts_in,sh$$)
+	$(PYTHON) -m flake8 tests $(TYPED_PYTHON)
+	$(PYTHON) -m mypy --strict --scripts-are-modules $(TYPED_PYTHON)
+
+clean:
+	rm -rf $(BUILD)
+
+include $(wildcard mk/*.mk)
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,96 @@
+/* What the hub asks of a batch scheduler. Every call returns at once, and ends later in one call of
+ * done, from the loop. Strings given to a function last only for that call. */
+#pragma once
+
+#include "core/config.h"
+#include "core/loop.h"
+
+enum node_power {
+    NODE_OFF,
+    NODE_BOOTING,
+    NODE_UP, /* the scheduler would start a job that it has placed there */
+    NODE_STOPPING,
+};
+
+struct scheduler_node {
+    const char *name;
+    enum node_power power;
+    bool down;           /* taken out of use, with its jobs */
+    bool drained;        /* takes no new jobs */
+    bool rebooting;      /* a reboot was asked for, or is under way */
+    const char *state;   /* in the scheduler's words */
+    const char *reason;  /* why it is down or drained, or NULL */
+    unsigned cpus, gpus; /* what the scheduler expects of it */
+    uint64_t memory_mb;
+};
+
+enum job_state {
+    JOB_PENDING,
+    JOB_WAITING, /* has nodes, and waits to be released */
+    JOB_RUNNING,
+    JOB_CLEANING, /* between two attempts */
+    JOB_FINISHED, /* it ran, whatever its exit code */
+    JOB_CANCELLED,
+    JOB_FAILED, /* the scheduler gave up on it */
+};
+
+struct scheduler_job {
+    const char *id, *label;
+    unsigned attempt; /* from 1 */
+    enum job_state state;
+    const char *nodes; /* a hostlist, or "" */
+    const char *partition;
+    const char *reason; /* why it is pending or ended, in the scheduler's words; or NULL */
+    /* Pending for nothing but the pause that the scheduler itself puts after a requeue. */
+    bool requeue_delayed;
+    int64_t submitted_usec, eligible_usec, started_usec; /* wall clock; 0 if not known */
+};
+
+/* One of the two, or neither for all jobs in JOB_WAITING. An unknown id is no error. */
+struct job_filter {
+    const struct strv *ids;
+    const char *nodes; /* a hostlist: the jobs placed there */
+};
+
+struct scheduler_facts {
+    const char *cluster;
+    bool in_charge; /* the controller on this host, and not a standby */
+};
+
+enum scheduler_verb {
+    SCHEDULER_DRAIN,         /* target: a hostlist; text: the reason */
+    SCHEDULER_SET_DOWN,      /* the same; its jobs are requeued */
+    SCHEDULER_POWER_DOWN,    /* the same; the node comes back to use unaided */
+    SCHEDULER_SET_ADDRESS,   /* target: a node; text: its address */
+    SCHEDULER_SIGNAL_JOB,    /* target: a job id; text: a signal's name */
+    SCHEDULER_MAKE_ELIGIBLE, /* target: a job id */
+};
+
+struct scheduler_action {
+    enum scheduler_verb verb;
+    const char *target, *text;
+};
+
+/* failure is NULL on success. A listing that fails has called its `each` for nothing. */
+typedef void scheduler_done_fn(const char *failure, void *arg);
+typedef void scheduler_node_fn(const struct scheduler_node *node, void *arg);
+typedef void scheduler_job_fn(const struct scheduler_job *job, void *arg);
+typedef void scheduler_facts_fn(const struct scheduler_facts *facts, void *arg);
+
+struct scheduler {
+    const char *name;
+    int (*create)(sd_event *loop, struct config *config, void **ret, struct error *err);
+    void (*destroy)(void *self); /* cancels what is under way, without calling done */
+
+    void (*describe)(void *self, scheduler_facts_fn *each, scheduler_done_fn *done, void *arg);
+    /* Nodes that are off may be left out. */
+    void (*list_nodes)(void *self, scheduler_node_fn *each, scheduler_done_fn *done, void *arg);
+    void (*list_jobs)(void *self, const struct job_filter *filter, scheduler_job_fn *each,
+                      scheduler_done_fn *done, void *arg);
+
+    /* Optional. */
+    void (*act)(void *self, const struct scheduler_action *action, scheduler_done_fn *done,
+                void *arg);
+    /* Optional, for a scheduler that places a job only once its node is up: start a cycle now. */
+    void (*request_cycle)(void *self, scheduler_done_fn *done, void *arg);
+};
