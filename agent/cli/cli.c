@@ -1,0 +1,32 @@
+#include "cli/cli.h"
+
+#include <stdarg.h>
+
+#include "core/log.h"
+
+int cli_usage_error(const char *command, const char *format, ...)
+{
+    if (format) {
+        char text[512];
+        va_list args;
+        va_start(args, format);
+        vsnprintf(text, sizeof text, format, args);
+        va_end(args);
+        log_error("%s", text);
+    }
+    fprintf(stderr, "Try 'muster %s%s--help'.\n", command, *command ? " " : "");
+    return EXIT_USAGE;
+}
+
+int cli_fail(const struct error *err, int exit_code)
+{
+    log_error("%s", err->text);
+    return exit_code;
+}
+
+int cli_load_config(const char *path, struct config **ret, struct error *err)
+{
+    if (!path && !is_empty(getenv("MUSTER_CONFIG")))
+        path = getenv("MUSTER_CONFIG");
+    return config_load(path, ret, err);
+}

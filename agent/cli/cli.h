@@ -1,0 +1,22 @@
+/* What the subcommands of muster share. Each gets argv from its own name on, and returns the exit
+ * code. */
+#pragma once
+
+#include "core/config.h"
+
+int command_hub(int argc, char **argv);
+int command_status(int argc, char **argv);
+int command_keygen(int argc, char **argv);
+
+/* The value of getopt_long for --config, which every command takes. */
+#define OPTION_CONFIG 'c'
+
+/* Prints the fault and where help is; returns EXIT_USAGE. After getopt's own complaint, format is
+ * NULL. */
+int cli_usage_error(const char *command, const char *format, ...) PRINTF(2, 3);
+
+/* Prints the error; returns exit_code. */
+int cli_fail(const struct error *err, int exit_code);
+
+/* Loads the file of --config (NULL: $MUSTER_CONFIG, else the default). */
+int cli_load_config(const char *path, struct config **ret, struct error *err);

@@ -1,0 +1,65 @@
+#include <getopt.h>
+
+#include "cli/cli.h"
+#include "core/cluster.h"
+
+#define MUNGE_KEY_DEFAULT "/etc/munge/munge.key"
+
+static const char help[] =
+    "Usage: muster keygen [--from-munge[=MUNGE_KEY]] [FILE]\n\n"
+    "Writes a new cluster key to FILE (default: [cluster] key_file), readable by its owner alone.\n"
+    "An existing file is never overwritten.\n\n"
+    "  --from-munge[=MUNGE_KEY]  derive the key from the MUNGE key (" MUNGE_KEY_DEFAULT "),\n"
+    "                            so that every host that has that key gets the same one\n"
+    "  --config FILE             read FILE in place of " CONFIG_DEFAULT_PATH "\n";
+
+static int write_key(const char *path, const char *munge_path)
+{
+    struct error err;
+    CLEANUP(key_wipe) struct key key;
+    key_random(&key);
+    if ((munge_path && key_from_munge(munge_path, &key, &err) < 0) ||
+        key_save(path, &key, &err) < 0)
+        return cli_fail(&err, EXIT_FAILURE);
+    return EXIT_SUCCESS;
+}
+
+int command_keygen(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"from-munge", optional_argument, NULL, 'm'},
+        {"config", required_argument, NULL, OPTION_CONFIG},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    const char *munge_path = NULL, *config_path = NULL;
+    bool munge_named = false;
+    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) >= 0;) {
+        if (option == 'm') {
+            munge_named = optarg;
+            munge_path = optarg ? optarg : MUNGE_KEY_DEFAULT;
+        } else if (option == OPTION_CONFIG) {
+            config_path = optarg;
+        } else if (option == 'h') {
+            fputs(help, stdout);
+            return EXIT_SUCCESS;
+        } else {
+            return cli_usage_error("keygen", NULL);
+        }
+    }
+    /* "--from-munge MUNGE_KEY FILE", without the '=' that getopt wants. */
+    if (munge_path && !munge_named && argc - optind == 2)
+        munge_path = argv[optind++];
+    if (argc - optind > 1)
+        return cli_usage_error("keygen", "expected one file, and found %d", argc - optind);
+    if (optind < argc)
+        return write_key(argv[optind], munge_path);
+
+    struct error err;
+    CLEANUP(config_freep) struct config *config = NULL;
+    struct cluster_config cluster;
+    if (cli_load_config(config_path, &config, &err) < 0 ||
+        config_read(config, &cluster_section, NULL, &cluster, &err) < 0)
+        return cli_fail(&err, EXIT_USAGE);
+    return write_key(cluster.key_file, munge_path);
+}

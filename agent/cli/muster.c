@@ -1,0 +1,66 @@
+/* Picks the subcommand: from the first argument, or from the name of a link such as muster-resume.
+ */
+#include "cli/cli.h"
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *summary;
+} commands[] = {
+    {"keygen", command_keygen, "write the cluster key"},
+};
+
+static void print_help(FILE *out)
+{
+    fputs("Usage: muster COMMAND [OPTION...]\n\n"
+          "Starts a job the moment its cloud node is ready, and shows where the wait went.\n\n",
+          out);
+    for (size_t i = 0; i < ARRAY_LEN(commands); i++)
+        fprintf(out, "  %-12s %s\n", commands[i].name, commands[i].summary);
+    fputs("\nEach command takes --config FILE and --help. See muster(1).\n", out);
+}
+
+/* Output that did not reach its file is a failure, whatever the command thought. */
+static int finish(int code)
+{
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return code;
+    fprintf(stderr, "muster: cannot write the output: %m\n");
+    return code ? code : EXIT_FAILURE;
+}
+
+static int run(const char *name, int argc, char **argv)
+{
+    for (size_t i = 0; i < ARRAY_LEN(commands); i++)
+        if (streq(name, commands[i].name))
+            return finish(commands[i].run(argc, argv));
+    return cli_usage_error("", "unknown command '%s'", name);
+}
+
+int main(int argc, char **argv)
+{
+    const char *linked = after_prefix(program_invocation_short_name, "muster-");
+    if (linked)
+        return run(linked, argc, argv);
+    if (argc < 2) {
+        print_help(stderr);
+        return EXIT_USAGE;
+    }
+    if (streq(argv[1], "--help") || streq(argv[1], "-h") || streq(argv[1], "help")) {
+        print_help(stdout);
+        return finish(EXIT_SUCCESS);
+    }
+    if (streq(argv[1], "--version") || streq(argv[1], "-V")) {
+        puts("muster " MUSTER_VERSION);
+        return finish(EXIT_SUCCESS);
+    }
+
+    /* --config may also come before the command. */
+    int at = streq(argv[1], "--config") ? 3 : after_prefix(argv[1], "--config=") ? 2 : 1;
+    if (at >= argc)
+        return cli_usage_error("", "a command is missing");
+    char *name = argv[at];
+    memmove(argv + 2, argv + 1, (at - 1) * sizeof *argv);
+    argv[1] = name;
+    return run(name, argc - 1, argv + 1);
+}

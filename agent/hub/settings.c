@@ -1,0 +1,26 @@
+#include "hub/settings.h"
+
+#include "core/gate.h"
+#include "core/wire.h"
+
+static const char *const mode_names[] = {"active", "observe", NULL};
+
+static int parse_listen(const struct config_value *value, struct error *err)
+{
+    return text_to_address(value->text, WIRE_PORT, value->field, err);
+}
+
+static const struct config_key keys[] = {
+    CONFIG_KEY(struct hub_settings, listen, "0.0.0.0:6840", parse_listen),
+    CONFIG_KEY(struct hub_settings, socket, HUB_SOCKET_DEFAULT, config_path),
+    CONFIG_KEY(struct hub_settings, state_dir, "/var/lib/muster", config_path),
+    CONFIG_CHOICE(struct hub_settings, mode, "active", mode_names),
+    CONFIG_KEY(struct hub_settings, partitions, NULL, config_list),
+    CONFIG_DURATION(struct hub_settings, max_wait, "1h"),
+    CONFIG_DURATION(struct hub_settings, heartbeat, "30s"),
+    CONFIG_KEY(struct hub_settings, max_connections, "2048", config_unsigned),
+    CONFIG_KEY(struct hub_settings, set_address, "no", config_bool),
+    {0},
+};
+
+const struct config_section hub_section = {"hub", keys, sizeof(struct hub_settings)};
