@@ -8,6 +8,8 @@ import pytest
 from lab import Cluster, Network
 from lab.slurm import GATES
 
+pytest.register_assert_rewrite("lab.expect")
+
 _open_clusters = []
 
 
@@ -51,6 +53,12 @@ def network(tmp_path):
 def _gates(choices):
     chosen = os.environ.get("MUSTER_LAB_GATE")
     return [gate for gate in choices if gate == chosen or not chosen]
+
+
+@pytest.fixture(scope="session")
+def gates():
+    """The values that the gate fixture takes."""
+    return _gates(GATES)
 
 
 @pytest.fixture(scope="module", params=_gates(GATES))

@@ -45,7 +45,7 @@ class Network:
     ADDRESS = "10.0.0.254"
 
     def __init__(self, root="/", share=()):
-        self.root = Path(root)
+        self.root = root  # A directory, or several joined by colons, the top layer first.
         self.users = dict(USERS)
         self.hosts = []
         self.netns = ns.new_network()

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import subprocess
+import time
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -17,7 +18,10 @@ from .util import expand_hostlist, read_log, wait_for
 
 GATES = ("nudge", "hold", "script")
 DEFAULT_GATE = os.environ.get("MUSTER_LAB_GATE") or "nudge"
-SLURM_ROOT = Path(os.environ.get("MUSTER_LAB_ROOT") or "/")
+# On a machine with a Slurm of its own, scripts/install-deps puts Debian's in this tree.
+SPARE_TREE = Path(os.environ.get("MUSTER_LAB_CACHE", "/var/cache/muster-lab"), "bookworm")
+ROOT_LAYERS = os.environ.get("MUSTER_LAB_ROOT") or (str(SPARE_TREE) if (SPARE_TREE / ".packages").exists() else "/")
+SLURM_ROOT = Path(ROOT_LAYERS.split(":")[0])
 PLUGIN = Path(os.environ.get("MUSTER_LAB_PLUGIN") or BUILD / "prep_muster.so")
 PLUGIN_DIR = "/usr/local/lib/slurm"
 
@@ -68,6 +72,14 @@ def slurm_version():
     return tuple(map(int, re.search(r"(\d+)\.(\d+)", text).groups()))
 
 
+def _own_plugins():
+    return next(SLURM_ROOT.glob("usr/lib/*/slurm-wlm")).relative_to(SLURM_ROOT)
+
+
+def _job_pattern(job):
+    return rf"JobId=(?:{job}|\S+\({job}\)) "
+
+
 def _without_noise(log):
     return [line for line in log.splitlines() if "pmix" not in line]
 
@@ -112,7 +124,7 @@ class Cluster:
         self.gate, self.power, self.cpus = gate, power, cpus
         self.has_muster = gate != "none" or power != "site" if muster is None else muster
         self.slurm_conf, self.muster_conf = slurm_conf, muster_conf
-        self.network = Network(SLURM_ROOT, share)
+        self.network = Network(ROOT_LAYERS, share)
         self.dir = self.network.dir
         self.controller = Controller(self.network, "ctl", "10.0.0.1")
         self.backup = Controller(self.network, "backup", "10.0.0.2") if backup else None
@@ -188,6 +200,17 @@ class Cluster:
         lines += [line for line in extra if not line.endswith("=")]
         self._write("slurm/slurm.conf", "\n".join(lines) + "\n")
 
+    def reconfigure(self, lines=""):
+        """Add lines to slurm.conf, and have the running daemons read it."""
+        self.slurm_conf += f"\n{lines}"
+        self.write_slurm_conf()
+        self.run("scontrol", "reconfigure")
+
+    def skip_requeue_delay(self, job):
+        """Wait for a job to be requeued, and spare it the two minutes that Slurm adds."""
+        self.wait_job(job, "PENDING")
+        self.run("scontrol", "update", f"jobid={job}", "starttime=now")
+
     def run(self, *argv, **options):
         """Run a command on the controller, as root unless user= says otherwise."""
         return self.controller.run(*argv, **options)
@@ -236,9 +259,23 @@ class Cluster:
         for name in names:
             wait_for(self.nodes[name].requested.is_set, f"the request to resume {name}", timeout)
 
+    def wait_up(self, *names, timeout=60):
+        """Wait until slurmctld has logged the nodes' first registration."""
+        for name in names:
+            wait_for(lambda: self.log_matches(f"Node {name} now responding"), f"{name} to register", timeout)
+
     def wait_started(self, job, count=1, timeout=60):
         """Wait for a job's count-th start, and return that Run."""
         return wait_for(lambda: self.runs(job)[count - 1:], f"start {count} of job {job}", timeout)[0]
+
+    def wait_saved(self):
+        """Wait until slurmctld has written its state, which it puts off for up to 5 s."""
+        now = time.time()
+        self.run("scancel", self.submit("--hold"))
+        self.run("scontrol", "update", f"nodename={self.cloud[0].name}", f"comment={now}")
+        for name in "job_state", "node_state":
+            path = self.dir / "slurm-state" / name
+            wait_for(lambda: path.exists() and path.stat().st_mtime > now, f"{name} to be saved")
 
     def wait_idle(self, timeout=60):
         """Wait until every job has ended, and return jobs()."""
@@ -261,10 +298,18 @@ class Cluster:
         """When slurmctld last logged that the node is up."""
         return self.log_matches(rf"Node {name} now responding")[-1][0]
 
+    def allocated_at(self, job):
+        return self.log_matches(rf"(?:Allocate|_allocate_resources|Started) {_job_pattern(job)}")[-1][0]
+
+    def released_at(self, job):
+        return self._releases(job)[-1][0]
+
     def releases(self, job):
         """What ended each of a job's waits, by slurmctld's log: 'gate', 'pass' or 'step'."""
-        pattern = rf"(\w+): Configuration for JobId=(?:{job}|\S+\({job}\))(?: SLUID=\S+)? (?:is )?complete"
-        return [RELEASERS.get(match[1], match[1]) for _, match in self.log_matches(pattern)]
+        return [RELEASERS.get(match[1], match[1]) for _, match in self._releases(job)]
+
+    def status(self, controller=None):
+        return json.loads((controller or self.controller).run("muster", "status", "--json").stdout)
 
     def report(self, *arguments):
         return json.loads(self.muster("report", "--json", *arguments).stdout)
@@ -282,6 +327,9 @@ class Cluster:
                 parts.append(f"--- {path}\n" + "\n".join(_without_noise(read_log(path))[-lines:]))
         return "\n".join(parts)
 
+    def _releases(self, job):
+        return self.log_matches(rf"(\w+): Configuration for {_job_pattern(job)}(?:SLUID=\S+ )?(?:is )?complete")
+
     def _write(self, name, text, mode=0o644):
         # Renamed into place, since Slurm's commands may be reading it.
         (self.dir / f"{name}.new").write_text(text)
@@ -290,6 +338,9 @@ class Cluster:
 
     def _install(self):
         install_programs(self.network)
+        if ":" in ROOT_LAYERS:
+            # Hide the plugins of another release in a lower layer.
+            self.network.binds[f"/{_own_plugins()}"] = SLURM_ROOT / _own_plugins()
         self.network.binds["/etc/slurm"] = self.network.mkdir("slurm")
         self.network.binds[PLUGIN_DIR] = self.network.mkdir("plugins")
         if PLUGIN.exists():
@@ -302,10 +353,9 @@ class Cluster:
         self._write("slurm/cgroup.conf", f"CgroupPlugin={'disabled' if slurm_version() >= (24,) else 'cgroup/v1'}\n")
 
     def _default_slurm_conf(self):
-        own_plugins = next(SLURM_ROOT.glob("usr/lib/*/slurm-wlm")).relative_to(SLURM_ROOT)
         lines = [f"SlurmctldHost={controller.name}({controller.address})" for controller in self.controllers]
         lines += [*SLURM_CONF.split(), f"StateSaveLocation={self.dir}/slurm-state",
-                  f"PluginDir=/{own_plugins}:{PLUGIN_DIR}"]
+                  f"PluginDir=/{_own_plugins()}:{PLUGIN_DIR}"]
         for key, program in [("ResumeProgram", self.site.resume), ("SuspendProgram", self.site.suspend),
                              ("ResumeFailProgram", self.site.resume_fail)]:
             lines.append(f"{key}={program}" if self.power == "site" else f"{key}={BIN}/muster-{program.name}")

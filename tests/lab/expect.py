@@ -1,0 +1,37 @@
+"""Assertions that many tests share."""
+
+import pytest
+
+from .util import wait_for
+
+PHASES = ["queue", "wake", "provision", "boot", "metadata", "checks", "register", "release", "launch"]
+
+
+def started_by(cluster, job, how="push"):
+    """The job ran once, slurmctld's log credits the gate and not the pass, and the report says what prompted it."""
+    cluster.wait_started(job)
+    assert set(cluster.releases(job)) == {"gate"}
+    start = cluster.reported(job)
+    assert start["released_by"] == how
+    assert len(cluster.runs(job)) == 1
+    return start
+
+
+def phases_add_up(start):
+    assert list(start["phases"]) == PHASES
+    seen = [seconds for seconds in start["phases"].values() if seconds is not None]
+    assert min(seen) >= 0 and start["unknown"] >= 0
+    assert sum(seen) + start["unknown"] == pytest.approx(start["total"], abs=0.01)
+
+
+def waiting_jobs(cluster, controller=None):
+    """The raw ids of the jobs that a hub says are waiting."""
+    return {str(job["job"]) for job in cluster.status(controller)["jobs"]}
+
+
+def hub_knows(cluster, *jobs, controller=None):
+    wait_for(lambda: set(jobs) <= waiting_jobs(cluster, controller), f"the hub to hear of {jobs}", interval=0.2)
+
+
+def nothing_waits(cluster, controller=None):
+    wait_for(lambda: not waiting_jobs(cluster, controller), "the hub to have no waiting job", 20, 0.2)
