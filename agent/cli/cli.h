@@ -7,6 +7,9 @@
 int command_hub(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_keygen(int argc, char **argv);
+int command_resume(int argc, char **argv);
+int command_suspend(int argc, char **argv);
+int command_resume_fail(int argc, char **argv);
 
 /* The value of getopt_long for --config, which every command takes. */
 #define OPTION_CONFIG 'c'

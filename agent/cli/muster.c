@@ -7,6 +7,9 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {"resume", command_resume, "power nodes up, as ResumeProgram"},
+    {"suspend", command_suspend, "power nodes down, as SuspendProgram"},
+    {"resume-fail", command_resume_fail, "give up on nodes, as ResumeFailProgram"},
     {"keygen", command_keygen, "write the cluster key"},
 };
 

@@ -1,0 +1,172 @@
+/* muster resume, suspend and resume-fail: what the scheduler runs as its power programs. */
+#include <fcntl.h>
+#include <getopt.h>
+
+#include "cli/cli.h"
+#include "core/gate.h"
+#include "core/hostlist.h"
+#include "core/local.h"
+#include "core/log.h"
+#include "core/power.h"
+#include "hub/power_request.h"
+#include "hub/settings.h"
+#include "providers/exec/exec.h"
+
+#define HUB_PATIENCE_USEC USEC_PER_SEC
+
+static const char *const summaries[] = {
+    [POWER_RESUME] = "Powers the nodes up, as Slurm's ResumeProgram.",
+    [POWER_SUSPEND] = "Powers the nodes down, as Slurm's SuspendProgram.",
+    [POWER_RESUME_FAIL] = "Gives up on nodes that did not come up, as Slurm's ResumeFailProgram.",
+};
+
+struct invocation {
+    struct power_request request;
+    char **arguments; /* as the scheduler gave them */
+    bool dry_run;
+    struct config *config;
+    struct power_config power;
+    const char *socket;
+};
+
+static void invocation_done(struct invocation *call)
+{
+    power_request_done(&call->request);
+    config_free(call->config);
+}
+
+static void print_help(enum power_verb verb)
+{
+    printf("Usage: muster %s [--dry-run] NODES [ARGUMENT...]\n\n"
+           "%s\n"
+           "Name it in slurm.conf as muster-%s. NODES is a hostlist such as n[1-4].\n"
+           "With [power] provider = exec it runs the site's program, and exits as that does.\n"
+           "With a cloud provider it hands the request to the hub, and returns at once.\n\n"
+           "  --dry-run      print the command or the API requests, and change nothing\n"
+           "  --config FILE  read FILE in place of " CONFIG_DEFAULT_PATH "\n",
+           power_verb_names[verb], summaries[verb], power_verb_names[verb]);
+}
+
+/* Slurm discards what its power programs print. */
+static int fail(const struct error *err, int exit_code)
+{
+    if (getenv("SLURM_CONF") && !isatty(STDERR_FILENO))
+        syslog(LOG_DAEMON | LOG_ERR, "%s", err->text);
+    return cli_fail(err, exit_code);
+}
+
+/* Slurm 22.05 closes all three, and the next files to be opened would take their places. */
+static void open_standard_streams(void)
+{
+    int fd;
+    while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO)
+        continue;
+    closep(&fd);
+}
+
+static void tell_hub(void *arg)
+{
+    const struct invocation *call = arg;
+    if (!call->request.nodes.count)
+        return;
+    struct error err;
+    JSON_AUTO json_t *json = power_request_encode(&call->request, POWER_PROGRAM_COMMAND);
+    if (local_call(call->socket, json, HUB_PATIENCE_USEC, NULL, &err) < 0)
+        log_debug("%s", err.text);
+}
+
+/* Nothing that only the hub needs may keep the site's program from running. */
+static int run_program(struct invocation *call)
+{
+    const struct strv *programs[] = {[POWER_RESUME] = &call->power.resume,
+                                     [POWER_SUSPEND] = &call->power.suspend,
+                                     [POWER_RESUME_FAIL] = &call->power.resume_fail};
+    struct hub_settings hub;
+    bool readable = config_read(call->config, &hub_section, NULL, &hub, NULL) >= 0;
+    call->socket = readable ? hub.socket : HUB_SOCKET_DEFAULT;
+    hostlist_expand(call->arguments[0], &call->request.nodes, NULL);
+
+    CLEANUP(strv_done) struct strv argv = {0};
+    STRV_FOREACH(word, programs[call->request.verb])
+        strv_add(&argv, word);
+    if (!argv.count) {
+        if (!call->dry_run)
+            tell_hub(call);
+        return EXIT_SUCCESS;
+    }
+    for (char **argument = call->arguments; *argument; argument++)
+        strv_add(&argv, *argument);
+    if (call->dry_run) {
+        CLEANUP(freep) char *line = strv_join(&argv, " ");
+        puts(line);
+        return EXIT_SUCCESS;
+    }
+
+    struct exec_result result;
+    exec_run(strv_items(&argv), tell_hub, call, &result);
+    if (*result.failure.text) {
+        call->request.failure = xstrdup(result.failure.text);
+        tell_hub(call);
+    }
+    if (!result.started)
+        fail(&result.failure, EXIT_FAILURE);
+    return exec_pass_on(&result);
+}
+
+static int carry_out(struct invocation *call, const char *config_path)
+{
+    struct error err;
+    if (cli_load_config(config_path, &call->config, &err) < 0 ||
+        power_config_read(call->config, &call->power, &err) < 0)
+        return fail(&err, EXIT_USAGE);
+    if (strcaseeq(call->power.provider, "exec"))
+        return run_program(call);
+    error_format(&err, "%s names no power provider; set [power] provider = exec",
+                 config_file(call->config));
+    return fail(&err, EXIT_USAGE);
+}
+
+static int run(enum power_verb verb, int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"dry-run", no_argument, NULL, 'n'},
+        {"config", required_argument, NULL, OPTION_CONFIG},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    open_standard_streams();
+    CLEANUP(invocation_done)
+    struct invocation call = {.request = {.verb = verb, .at_usec = clock_wall_usec()}};
+    const char *config_path = NULL;
+    for (int option; (option = getopt_long(argc, argv, "c:nh", options, NULL)) >= 0;) {
+        if (option == 'n') {
+            call.dry_run = true;
+        } else if (option == OPTION_CONFIG) {
+            config_path = optarg;
+        } else if (option == 'h') {
+            print_help(verb);
+            return EXIT_SUCCESS;
+        } else {
+            return cli_usage_error(power_verb_names[verb], NULL);
+        }
+    }
+    if (optind == argc)
+        return cli_usage_error(power_verb_names[verb], "name the nodes, such as n[1-4]");
+    call.arguments = argv + optind;
+    return carry_out(&call, config_path);
+}
+
+int command_resume(int argc, char **argv)
+{
+    return run(POWER_RESUME, argc, argv);
+}
+
+int command_suspend(int argc, char **argv)
+{
+    return run(POWER_SUSPEND, argc, argv);
+}
+
+int command_resume_fail(int argc, char **argv)
+{
+    return run(POWER_RESUME_FAIL, argc, argv);
+}
