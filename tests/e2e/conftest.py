@@ -78,3 +78,15 @@ def pytest_runtest_makereport():
     report = (yield).get_result()
     if report.failed:
         report.sections += [(f"logs in {cluster.dir}", cluster.diagnosis()) for cluster in _open_clusters]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tell scripts/matrix which tests use Slurm, and with which gate."""
+    for item in items:
+        if {"make_cluster", "make_module_cluster"} & set(getattr(item, "fixturenames", ())):
+            item.add_marker("slurm")
+            parameters = item.callspec.params if hasattr(item, "callspec") else {}
+            chosen = parameters.get("gate") or parameters.get("holding_gate")
+            if chosen in GATES:
+                item.user_properties.append(("gate", chosen))

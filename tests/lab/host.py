@@ -101,7 +101,7 @@ class Host:
         self.binds = {"/var/log": self.logs}
         self.boot_id = self.booted_at = None
         self._port = f"v{len(network.hosts)}"
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._netns = self._disk = self._init = self._mounts = self._pids = None
         self._processes = []
         self._closed = False
@@ -114,7 +114,7 @@ class Host:
         return self._init is not None
 
     def power_on(self, uptime=0):
-        with self._lock:
+        with self.lock:
             if self.is_on:
                 raise RuntimeError(f"{self.name} is already on")
             self._prepare()
@@ -125,7 +125,7 @@ class Host:
 
     def power_off(self):
         """Pull the plug: peers get no goodbye."""
-        with self._lock:
+        with self.lock:
             if not self.is_on:
                 return
             if not self._closed:
@@ -141,14 +141,14 @@ class Host:
 
     def destroy(self):
         """Power off and lose the disk. Logs are kept."""
-        with self._lock:
+        with self.lock:
             self.power_off()
             if self._disk is not None:
                 os.close(self._disk)
                 self._disk = None
 
     def close(self):
-        with self._lock:
+        with self.lock:
             self._closed = True
             self.destroy()
             if self._netns is not None:
@@ -171,7 +171,7 @@ class Host:
         # These must not reach nsenter, which runs from the real root.
         extra = [f"{key}={value}" for key, value in (env or {}).items()]
         options = {"stdin": subprocess.DEVNULL, "start_new_session": True, **options}
-        with self._lock:
+        with self.lock:
             if not self.is_on:
                 raise RuntimeError(f"{self.name} is off")
             command = ["nsenter", f"--target={self._init.pid}", "--mount", "--net", "--uts", "--ipc", "--time",
@@ -196,7 +196,7 @@ class Host:
 
     def call(self, function):
         """Return function(), called here but with this host's files and network. It must import nothing new."""
-        with self._lock:
+        with self.lock:
             self._prepare()
             namespaces = [os.dup(self._netns), os.dup(self._mounts if self.is_on else self._disk)]
         try:
@@ -228,7 +228,7 @@ class Host:
         return self.call(Path(path).exists)
 
     def listen(self, port=0, address="127.0.0.1"):
-        with self._lock:
+        with self.lock:
             self._prepare()
             return _listen(self._netns, address, port)
 

@@ -71,7 +71,7 @@ class Machine(Host):
         self._server = None
 
     def power_on(self, uptime=0):
-        with self._lock:
+        with self.lock:
             super().power_on(uptime)
             self.instance.address = self.address
             self.metadata = self.metadata_class(self.instance, self.metadata_503s)
@@ -79,7 +79,7 @@ class Machine(Host):
             self.write_config()
 
     def power_off(self):
-        with self._lock:
+        with self.lock:
             super().power_off()
             if self._server:
                 self.metadata.close()
@@ -184,18 +184,18 @@ class Node(Machine):
 
     def power_off(self):
         self._cancelled.set()
-        with self._lock:
+        with self.lock:
             self._cancelled = threading.Event()
             super().power_off()
 
     def destroy(self):
         """Delete the VM: the next boot has a new disk and a new instance id."""
-        with self._lock:
+        with self.lock:
             super().destroy()
             self.instance.id = Instance(self.name, self.address).id
 
     def _boot(self, cancelled):
-        with self._lock:
+        with self.lock:
             if cancelled.is_set() or self.is_on:
                 return
             self.power_on()
@@ -203,7 +203,7 @@ class Node(Machine):
             for step in self.on_boot:
                 step(self)
         cancelled.wait(self.booted_at + self.os_delay - time.time())
-        with self._lock:
+        with self.lock:
             if cancelled.is_set():
                 return
             if self.clock_offset is not None:

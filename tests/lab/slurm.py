@@ -60,6 +60,7 @@ SuspendTime=3600
 """
 # Bash's own clock, so that the stamp is the job's first command.
 STAMP = 'echo "$EPOCHREALTIME $SLURM_JOB_ID ${{SLURM_RESTART_COUNT:-0}} $HOSTNAME" >> {runs}'
+PASS_PERIOD = 30
 RELEASERS = {"prolog_running_decr": "gate", "job_time_limit": "pass", "_pick_step_nodes": "step"}
 ENDED = {"COMPLETED", "FAILED", "CANCELLED", "NODE_FAIL", "TIMEOUT", "BOOT_FAIL"}
 
@@ -301,6 +302,12 @@ class Cluster:
     def allocated_at(self, job):
         return self.log_matches(rf"(?:Allocate|_allocate_resources|Started) {_job_pattern(job)}")[-1][0]
 
+    def next_pass(self, after):
+        """When plain Slurm would release a job that is ready at that time. Needs SlurmctldDebug=debug2."""
+        passes = [when for when, _ in self.log_matches("Testing job time limits")]
+        latest = max(when for when, _ in self.log_matches("Testing job time limits|Running as primary"))
+        return next((when for when in passes if when > after), latest + PASS_PERIOD)
+
     def released_at(self, job):
         return self._releases(job)[-1][0]
 
@@ -310,6 +317,11 @@ class Cluster:
 
     def status(self, controller=None):
         return json.loads((controller or self.controller).run("muster", "status", "--json").stdout)
+
+    def events(self, controller=None):
+        """Every event in a hub's store."""
+        lines = (controller or self.controller).run("muster", "export").stdout.splitlines()
+        return [json.loads(line) for line in lines]
 
     def report(self, *arguments):
         return json.loads(self.muster("report", "--json", *arguments).stdout)

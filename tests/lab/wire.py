@@ -39,7 +39,7 @@ class WireAgent:
         self.host, self.hub, self.node = host, hub, node
         self.secret = bytes.fromhex(key.decode())
         self.boot = secrets.token_hex(16)
-        self.boot_key = None
+        self.boot_key = self.registered_with = None
         self.seq = 0
         self._uptime_usec = 1_000_000
 
@@ -79,6 +79,7 @@ class WireAgent:
         return self.message("/v1/events", **{"events": events, **fields})
 
     def register(self):
-        reply = self.send(self.registration())
+        self.registered_with = self.registration()
+        reply = self.send(self.registered_with)
         assert reply.status == 200, reply
         return self

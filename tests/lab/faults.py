@@ -1,0 +1,58 @@
+"""Faults in the hub's surroundings. Each is a context manager that mends what it broke."""
+
+import os
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+from .machine import STATE
+
+# Stands in front of one of Slurm's commands, for the hub alone.
+COMMAND = """#!/bin/sh
+unset LD_PRELOAD
+while [ -e /tmp/hang-{name} ]; do touch /tmp/hung-{name}; sleep 0.2; done
+exec /usr/bin/{name} "$@"
+"""
+
+
+class HubFaults:
+    """Starts the hub of a cluster that was started without it, with a small disk and a clock of its own."""
+
+    def __init__(self, cluster, disk="64m"):
+        self.host, self.hub = cluster.controller, cluster.hub
+        self.host.run("mount", "-t", "tmpfs", "-o", f"size={disk},mode=750,uid={cluster.network.users['slurm']}",
+                      "tmpfs", STATE)
+        for name in "sinfo", "squeue", "scontrol":
+            self.host.write(f"/opt/faults/{name}", COMMAND.format(name=name), 0o755)
+        library = cluster.dir / "slow_disk.so"
+        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("slow_disk.c")], check=True)
+        self.host.set_clock(self.hub, 0)
+        self.hub.env["LD_PRELOAD"] += f":{library}"
+        self.hub.env["PATH"] = f"/opt/faults:{self.host.env['PATH']}"
+        self.hub.start()
+
+    @contextmanager
+    def _flag(self, path):
+        self.host.write(path, "")
+        try:
+            yield
+        finally:
+            self.host.call(lambda: os.unlink(path))
+
+    @contextmanager
+    def full_disk(self):
+        filler = f"{STATE}/filler"
+        assert "No space left" in self.host.run(f"cat /dev/zero > {filler}", check=False).stderr
+        try:
+            yield
+        finally:
+            self.host.call(lambda: os.unlink(filler))
+
+    def slow_disk(self):
+        return self._flag("/tmp/slow-disk")
+
+    def hung_command(self, name):
+        return self._flag(f"/tmp/hang-{name}")
+
+    def has_hung(self, name):
+        return self.host.exists(f"/tmp/hung-{name}")
