@@ -22,6 +22,9 @@ struct scheduler_node {
     const char *reason;  /* why it is down or drained, or NULL */
     unsigned cpus, gpus; /* what the scheduler expects of it */
     uint64_t memory_mb;
+    /* From a scheduler that goes on showing a vanished machine as up: when it last had word of the
+     * node, by its wall clock, rounded up. Word from before a boot began is not about that boot. */
+    int64_t heard_usec;
 };
 
 enum job_state {
@@ -46,10 +49,11 @@ struct scheduler_job {
     int64_t submitted_usec, eligible_usec, started_usec; /* wall clock; 0 if not known */
 };
 
-/* One of the two, or neither for all jobs in JOB_WAITING. An unknown id is no error. */
+/* One of these, or none for all jobs in JOB_WAITING. An unknown id is no error. */
 struct job_filter {
     const struct strv *ids;
     const char *nodes; /* a hostlist: the jobs placed there */
+    bool pending;      /* the first few that wait for a cycle; only where there is request_cycle */
 };
 
 struct scheduler_facts {
