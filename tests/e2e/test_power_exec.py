@@ -72,7 +72,7 @@ def test_dry_run_usage_and_a_missing_program(power, tmp_path):
 
 
 def test_slurm_runs_the_sites_program_once_with_its_resume_file_while_the_hub_is_down(make_cluster):
-    cluster = make_cluster(2, power="exec", manual=True, start=False).start(hub=False)
+    cluster = make_cluster(2, gate="none", power="exec", manual=True, start=False).start(hub=False)
     job = cluster.submit("-N2")
     cluster.wait_requested("n1", "n2")
     [call] = cluster.site.calls
