@@ -44,7 +44,8 @@ struct cloud_document {
 
 struct cloud_notice {
     const char *kind; /* NOTICE_... */
-    const char *id;   /* tells it from others of its watch; each is reported once */
+    /* A notice is reported once in a boot for each id. With NULL, once in a while. */
+    const char *id;
     const char *detail;
     int64_t in_usec; /* negative if no time was given */
 };
@@ -79,9 +80,9 @@ struct cloud_session {
 struct cloud {
     const char *name;
     bool (*detect)(const struct dmi *dmi);
-    const char *default_url;   /* NULL if there is no metadata server */
-    const char *host_variable; /* an environment variable with HOST[:PORT], or NULL */
-    const char *header;        /* sent with every request, or NULL */
+    const char *default_url;                /* NULL if there is no metadata server */
+    const char *host_variable;              /* an environment variable with HOST[:PORT], or NULL */
+    const char *header;                     /* sent with every request, or NULL */
     const struct cloud_session *session;    /* or NULL */
     const struct cloud_document *documents; /* ended by an empty row; or NULL */
     const struct cloud_watch *watches;      /* the same */

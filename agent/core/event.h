@@ -13,6 +13,7 @@
 #define EVENT_FAILED "failed"
 #define EVENT_SYSTEMD "systemd"
 #define EVENT_TASK "task"
+#define EVENT_IDLE "idle"
 #define EVENT_IO "io"
 #define EVENT_NOTICE "notice"
 #define EVENT_AGENT_STOP "agent_stop"

@@ -1,18 +1,22 @@
 /* A scheduler as its nodes see it: how its daemon starts, and how a job's first task shows. */
 #pragma once
 
+#include "core/config.h"
 #include "core/loop.h"
-#include "core/strv.h"
 
 struct task_context {
     sd_event *loop;
+    struct config *config;
     const char *node;
     const char *directory;      /* [agent] task_dir, or NULL to find it */
     const struct strv *command; /* as much as is known of the daemon's arguments; may be empty */
     /* Tasks that started up to this uptime were reported by an earlier run of the agent. */
     int64_t reported_until_usec;
-    /* Once for each attempt of a job, with the uptime (CLOCK_BOOTTIME) at which it started. */
-    void (*started)(const char *job, const char *step, int64_t uptime_usec, void *arg);
+    /* Once for each attempt of a job, with the uptime (CLOCK_BOOTTIME) at which it started.
+     * setup_usec is how long before that the node was handed the job; 0 if not known. */
+    void (*started)(const char *job, const char *step, int64_t uptime_usec, int64_t setup_usec,
+                    void *arg);
+    void (*idle)(void *arg); /* nothing runs here any more; a watcher need not tell */
     void *arg;
 };
 

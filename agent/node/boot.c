@@ -1,0 +1,471 @@
+/* identify -> check -> start the daemon -> ready. Nothing on that path waits for a hub or a disk.
+ * A required check or a daemon that fails ends it with a `failed` event; the agent stays, to
+ * deliver that. A run that finds the boot ready already checks nothing and can fail nothing, since
+ * jobs may be running. */
+#include "node/boot.h"
+
+#include <malloc.h>
+#include <systemd/sd-daemon.h>
+
+#include "core/child.h"
+#include "core/event.h"
+#include "core/log.h"
+#include "node/checker.h"
+#include "node/notices.h"
+#include "node/reporter.h"
+#include "node/sampler.h"
+#include "node/systemd.h"
+
+#define NOTE_READY "ready"
+#define NOTE_INSTANCE "instance_id"
+#define NOTE_LAST_TASK "last_task_usec"
+
+/* Work that can wait does, until the first job has been launched. */
+#define SETTLE_USEC USEC_PER_SEC
+#define JOURNAL_LIMIT (16 * 1024)
+#define JOURNAL_TIMEOUT_USEC USEC_PER_SEC
+#define TIMES_TIMEOUT_USEC (30 * USEC_PER_SEC)
+#define STATE_TIMEOUT_USEC USEC_PER_SEC
+#define NOTICE_REPEAT_USEC (5 * USEC_PER_MINUTE)
+#define UNHEARD_USEC (250 * USEC_PER_MSEC)
+#define REGISTERING_USEC (5 * USEC_PER_SEC)
+#define TEXT_LIMIT 512
+
+enum phase { IDENTIFYING, CHECKING, STARTING, READY, FAILED, STOPPING };
+
+struct boot {
+    struct node *node;
+    enum boot_kind kind;
+    enum phase phase;
+    bool was_ready, had_task, doomed, shutting_down;
+    unsigned stop_steps;
+    int64_t began_usec, identified_usec;
+    struct cloud_identity identity;
+    char name[NAME_LIMIT + 1];
+
+    struct reporter *reporter;
+    struct checker *checker;
+    struct notices *notices;
+    struct sampler *sampler;
+    struct task_context task_context;
+    void *tasks;
+    struct timer start_timer, settle_timer;
+    struct child *journal_child, *systemd_child;
+    json_t *failure; /* waits for the journal */
+    int64_t failed_usec;
+};
+
+#define LOG(boot, priority, ...) log_about(priority, (boot)->name, NULL, __VA_ARGS__)
+
+static void emit(struct boot *boot, const char *type, json_t *data, enum urgency urgency)
+{
+    reporter_send(boot->reporter, type, clock_boot_usec(), data, urgency);
+}
+
+static struct child *fork_for(struct boot *boot, int (*function)(void *arg), int64_t timeout_usec,
+                              child_done_fn *done)
+{
+    const struct child_spec spec = {
+        .argv = (const char *const[]){"asking systemd", NULL},
+        .timeout_usec = timeout_usec,
+        .output_limit = 2 * JOURNAL_LIMIT,
+        .function = function,
+        .function_arg = boot,
+    };
+    return child_start(boot->node->loop, &spec, done, boot);
+}
+
+static int print_journal(UNUSED void *arg)
+{
+    fputs(systemd_journal_tail(JOURNAL_LIMIT), stdout);
+    return EXIT_SUCCESS;
+}
+
+static void send_failure(struct boot *boot)
+{
+    reporter_send(boot->reporter, EVENT_FAILED, boot->failed_usec, TAKE(boot->failure), SEND_NOW);
+}
+
+static void on_journal(const struct child_result *result, void *arg)
+{
+    struct boot *boot = arg;
+    boot->journal_child = NULL;
+    if (*result->output)
+        json_object_set_new(boot->failure, "journal", json_text(result->output, JOURNAL_LIMIT));
+    send_failure(boot);
+}
+
+static void fail(struct boot *boot, const char *reason, const struct check_result *result)
+{
+    boot->phase = FAILED;
+    boot->failed_usec = clock_boot_usec();
+    LOG(boot, LOG_ERR, "the boot has failed: %s. Once that is mended, restart the agent", reason);
+    sd_notifyf(0, "STATUS=Failed: %.200s", reason);
+    boot->failure = must(json_pack("{so}", "reason", json_text(reason, TEXT_LIMIT)));
+    if (result) {
+        json_object_set_new(boot->failure, "check", json_string(result->check->name));
+        json_object_set_new(boot->failure, "output", json_text(result->output, CHILD_TAIL_SIZE));
+    }
+    boot->journal_child = fork_for(boot, print_journal, JOURNAL_TIMEOUT_USEC, on_journal);
+}
+
+static void on_task(const char *job, const char *step, int64_t uptime_usec, int64_t setup_usec,
+                    void *arg)
+{
+    struct boot *boot = arg;
+    boot->had_task = true;
+    json_t *data = must(json_pack("{so so}", "job", json_text(job, TEXT_LIMIT), "step",
+                                  json_text(step, TEXT_LIMIT)));
+    if (setup_usec)
+        json_object_set_new(data, "setup_usec", json_integer(setup_usec));
+    reporter_send(boot->reporter, EVENT_TASK, uptime_usec, data, SEND_SOON);
+    spool_note(boot->node->spool, NOTE_LAST_TASK, json_integer(clock_boot_usec()));
+}
+
+static void on_idle(void *arg)
+{
+    emit(arg, EVENT_IDLE, NULL, SEND_SOON);
+}
+
+static void on_stall(json_t *data, void *arg)
+{
+    struct boot *boot = arg;
+    const struct task_watcher *scheduler = boot->node->settings->scheduler;
+    CLEANUP(strv_done) struct strv jobs = {0};
+    if (scheduler->running)
+        scheduler->running(boot->tasks, &jobs);
+    json_t *ids = must(json_array());
+    STRV_FOREACH(job, &jobs)
+        json_array_append_new(ids, json_text(job, TEXT_LIMIT));
+    json_object_set_new(data, "jobs", ids);
+    emit(boot, EVENT_IO, data, SEND_SOON);
+}
+
+static int print_boot_times(void *arg)
+{
+    const struct node_settings *settings = ((const struct boot *)arg)->node->settings;
+    const struct start_setting *start = &settings->agent.start;
+    const char *unit = start->kind == START_UNIT   ? start->unit
+                       : start->kind == START_NONE ? settings->scheduler->default_unit
+                                                   : "muster-agent.service";
+    json_t *times;
+    if (systemd_boot_times(unit, &times, NULL) < 0)
+        return EXIT_FAILURE;
+    return json_dumpf(times, stdout, JSON_COMPACT) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static void on_boot_times(const struct child_result *result, void *arg)
+{
+    struct boot *boot = arg;
+    boot->systemd_child = NULL;
+    json_t *times = result->failure ? NULL : json_loads(result->output, 0, NULL);
+    if (times)
+        emit(boot, EVENT_SYSTEMD, times, SEND_SOON);
+}
+
+static void settle(void *arg)
+{
+    struct boot *boot = arg;
+    malloc_trim(0); /* the metadata may have been large */
+    if (!boot->was_ready && boot->kind != BOOT_RESUMED && sd_booted() > 0)
+        boot->systemd_child = fork_for(boot, print_boot_times, TIMES_TIMEOUT_USEC, on_boot_times);
+}
+
+static void watch_jobs(struct boot *boot)
+{
+    const struct node *node = boot->node;
+    boot->task_context = (struct task_context){
+        .loop = node->loop,
+        .config = node->settings->config,
+        .node = boot->name,
+        .directory = node->settings->agent.task_dir,
+        .command = daemon_command(node->daemon),
+        .reported_until_usec = json_get_integer(spool_notes(node->spool), NOTE_LAST_TASK,
+                                                boot->kind == BOOT_RESUMED ? boot->began_usec : 0),
+        .started = on_task,
+        .idle = on_idle,
+        .arg = boot,
+    };
+    boot->tasks = node->settings->scheduler->create(&boot->task_context);
+    boot->sampler = sampler_new(node->loop, node->checks, on_stall, boot);
+}
+
+static void become_ready(struct boot *boot)
+{
+    boot->phase = READY;
+    spool_note(boot->node->spool, NOTE_READY, json_true());
+    emit(boot, EVENT_READY, NULL, SEND_NOW);
+    LOG(boot, LOG_INFO, "ready, %s after the agent started",
+        FORMAT_DURATION(clock_boot_usec() - boot->began_usec));
+    sd_notify(0, "STATUS=Ready");
+    watch_jobs(boot);
+    timer_start(&boot->settle_timer, SETTLE_USEC);
+}
+
+void boot_daemon_changed(struct boot *boot, const char *failure)
+{
+    if (boot->phase != STARTING && boot->phase != READY)
+        return;
+    if (failure && !boot->was_ready && !boot->had_task) {
+        spool_note(boot->node->spool, NOTE_READY, json_false());
+        fail(boot, failure, NULL);
+    } else if (failure) {
+        LOG(boot, LOG_ERR, "%s", failure);
+    } else if (boot->phase == STARTING) {
+        become_ready(boot);
+    }
+}
+
+/* A hub takes a signed identity only until the node is up, since any job could fetch one. */
+static void start_once_registered(void *arg)
+{
+    struct boot *boot = arg;
+    int64_t waited_usec = clock_monotonic_usec() - boot->identified_usec;
+    bool must_register = boot->node->settings->cluster.auth == CLUSTER_AUTH_IDENTITY;
+    if (must_register && !boot->was_ready &&
+        ((waited_usec < UNHEARD_USEC && reporter_any_hub(boot->reporter, UPLINK_UNHEARD)) ||
+         (waited_usec < REGISTERING_USEC && reporter_any_hub(boot->reporter, UPLINK_REGISTERING))))
+        timer_start(&boot->start_timer, USEC_PER_MSEC);
+    else
+        daemon_start(boot->node->daemon);
+}
+
+static void start_if_checked(struct boot *boot)
+{
+    if (boot->phase != CHECKING || (boot->checker && checker_pending(boot->checker, true)))
+        return;
+    boot->phase = STARTING;
+    if (!boot->was_ready)
+        emit(boot, EVENT_CHECKS_PASSED, NULL, SEND_SOON);
+    start_once_registered(boot);
+}
+
+static void on_check_ended(const struct check_result *result, void *arg)
+{
+    struct boot *boot = arg;
+    const struct check *check = result->check;
+    LOG(boot, result->passed ? LOG_INFO : LOG_WARNING, "check %s %s after %s%s%s", check->name,
+        result->passed ? "passed" : "failed", FORMAT_DURATION(result->duration_usec),
+        *result->summary ? ": " : "", result->summary);
+    emit(boot, EVENT_CHECK, check_result_json(result), SEND_SOON);
+    if (!result->passed && check->required && boot->phase == CHECKING) {
+        CLEANUP(freep) char *reason = xasprintf("check %s: %s", check->name, result->summary);
+        fail(boot, reason, result);
+    }
+    start_if_checked(boot);
+}
+
+static void on_heard(const struct resources *expected, void *arg)
+{
+    struct boot *boot = arg;
+    if (boot->checker)
+        checker_expect(boot->checker, expected);
+}
+
+static void on_notice(const struct cloud_notice *notice, void *arg)
+{
+    struct boot *boot = arg;
+    boot->doomed |= streq(notice->kind, NOTICE_PREEMPT);
+    CLEANUP(freep) char *id = text_clean(notice->id ? notice->id : "", NAME_LIMIT, false);
+    CLEANUP(freep) char *note = xasprintf("notice %s %s", notice->kind, id);
+    int64_t told_usec = json_get_integer(spool_notes(boot->node->spool), note, -1);
+    if (told_usec >= 0 && (notice->id || clock_boot_usec() - told_usec < NOTICE_REPEAT_USEC))
+        return;
+    json_t *data = must(json_pack("{ss so}", "kind", notice->kind, "detail",
+                                  json_text(notice->detail, TEXT_LIMIT)));
+    if (notice->in_usec >= 0)
+        json_object_set_new(data, "in_usec", json_integer(notice->in_usec));
+    emit(boot, EVENT_NOTICE, data, SEND_NOW);
+    spool_note(boot->node->spool, note, json_integer(clock_boot_usec()));
+    LOG(boot, LOG_WARNING, "the cloud gives notice (%s): %s", notice->kind, notice->detail);
+}
+
+static json_t *identity_json(const struct boot *boot)
+{
+    const struct cloud_identity *identity = &boot->identity;
+    const char *const pairs[][2] = {
+        {"provider", boot->node->settings->cloud->name},
+        {"instance_id", identity->instance_id},
+        {"project", identity->project},
+        {"zone", identity->zone},
+        {"machine_type", identity->machine_type},
+        {"image", identity->image},
+        {"address", identity->address},
+    };
+    json_t *data = must(json_object());
+    for (size_t i = 0; i < ARRAY_LEN(pairs); i++)
+        if (pairs[i][1])
+            json_object_set_new(data, pairs[i][0], json_text(pairs[i][1], TEXT_LIMIT));
+    return data;
+}
+
+static void choose_name(struct boot *boot)
+{
+    const struct agent_config *agent = &boot->node->settings->agent;
+    struct cloud_identity *identity = &boot->identity;
+    if (!agent->metadata_settings || agent->node_name)
+        replace_string(&identity->node_name, NULL);
+    if (identity->node_name && !text_is_name(identity->node_name)) {
+        log_error("metadata " CLOUD_SETTING_NODE_NAME ": '%.200s' is not a name, and is ignored",
+                  identity->node_name);
+        replace_string(&identity->node_name, NULL);
+    }
+    const char *name = agent->node_name               ? agent->node_name
+                       : identity->node_name          ? identity->node_name
+                       : text_is_name(identity->name) ? identity->name
+                                                      : NULL;
+    char host[256] = "";
+    gethostname(host, sizeof host - 1);
+    host[strcspn(host, ".")] = '\0';
+    CLEANUP(freep) char *clean = text_clean(name ? name : host, NAME_LIMIT, false);
+    snprintf(boot->name, sizeof boot->name, "%s", clean);
+}
+
+/* A VM that was restored from a copy of another's memory has that one's kernel and spool. */
+static bool is_another_vm(struct boot *boot)
+{
+    const char *id = boot->identity.instance_id;
+    const char *noted = json_get_string(spool_notes(boot->node->spool), NOTE_INSTANCE);
+    CLEANUP(freep) char *clean = id ? text_clean(id, TEXT_LIMIT, false) : NULL;
+    if (clean && !noted)
+        spool_note(boot->node->spool, NOTE_INSTANCE, json_string(clean));
+    return clean && noted && !streq(clean, noted);
+}
+
+static void on_identified(const char *failure, void *arg)
+{
+    struct boot *boot = arg;
+    struct node *node = boot->node;
+    if (is_another_vm(boot)) {
+        node->moved(node);
+        return;
+    }
+    if (!node->settings->agent.metadata_settings) {
+        replace_string(&boot->identity.hub, NULL);
+        replace_string(&boot->identity.options, NULL);
+    }
+    choose_name(boot);
+    if (failure)
+        LOG(boot, LOG_ERR,
+            "cannot read the metadata: %s. Going on as %s; on a machine with no metadata server, "
+            "set [agent] provider = static",
+            failure, boot->name);
+    boot->phase = CHECKING;
+    boot->identified_usec = clock_monotonic_usec();
+    emit(boot, EVENT_IDENTITY, identity_json(boot), SEND_SOON);
+    if (!boot->was_ready && node->checks->count) {
+        sd_notify(0, "STATUS=Running the checks");
+        boot->checker = checker_new(node->loop, node->checks, on_check_ended, boot);
+    }
+    struct error err;
+    if (daemon_configure(node->daemon, boot->identity.options, boot->identity.node_name, &err) <
+        0) {
+        error_format_prefix(&err, "metadata " CLOUD_SETTING_OPTIONS);
+        if (boot->was_ready)
+            LOG(boot, LOG_ERR, "%s", err.text);
+        else
+            fail(boot, err.text, NULL);
+    }
+    reporter_identify(boot->reporter, boot->name, identity_json(boot),
+                      boot->identity.hub ? boot->identity.hub : "");
+    start_if_checked(boot);
+    boot->notices = notices_new(node->loop, node->metadata, node->settings->cloud, &boot->identity,
+                                on_notice, boot);
+}
+
+struct boot *boot_new(struct node *node, enum boot_kind kind, int64_t began_usec)
+{
+    struct boot *boot = NEW(struct boot);
+    *boot = (struct boot){.node = node, .kind = kind, .began_usec = began_usec};
+    boot->was_ready = json_is_true(json_object_get(spool_notes(node->spool), NOTE_READY));
+    timer_init(&boot->start_timer, node->loop, start_once_registered, boot);
+    timer_init(&boot->settle_timer, node->loop, settle, boot);
+    if (!boot->was_ready)
+        daemon_hold(node->daemon);
+    metadata_identify(node->metadata, node->settings->agent.metadata_timeout_usec, &boot->identity,
+                      on_identified, boot);
+    boot->reporter = reporter_new(node->loop, node->settings, node->http, node->metadata,
+                                  node->spool, on_heard, boot);
+    reporter_send(boot->reporter, EVENT_AGENT_START, began_usec,
+                  json_pack("{ss sb sb}", "version", MUSTER_VERSION, "restart", kind == BOOT_SAME,
+                            "resumed", kind == BOOT_RESUMED),
+                  SEND_SOON);
+    return boot;
+}
+
+static void stop_work(struct boot *boot)
+{
+    metadata_stop_identifying(boot->node->metadata);
+    checker_free(TAKE(boot->checker));
+    sampler_free(TAKE(boot->sampler));
+    if (boot->tasks)
+        boot->node->settings->scheduler->destroy(TAKE(boot->tasks));
+    child_cancel(TAKE(boot->journal_child));
+    child_cancel(TAKE(boot->systemd_child));
+    timer_stop(&boot->start_timer);
+    timer_stop(&boot->settle_timer);
+}
+
+void boot_free(struct boot *boot)
+{
+    if (!boot)
+        return;
+    stop_work(boot);
+    notices_free(boot->notices);
+    reporter_free(boot->reporter);
+    timer_done(&boot->start_timer);
+    timer_done(&boot->settle_timer);
+    json_decref(boot->failure);
+    cloud_identity_done(&boot->identity);
+    free(boot);
+}
+
+static void on_flushed(void *arg)
+{
+    const struct boot *boot = arg;
+    sd_event_exit(boot->node->loop, EXIT_SUCCESS);
+}
+
+static void on_stop_step(void *arg)
+{
+    struct boot *boot = arg;
+    if (--boot->stop_steps)
+        return;
+    bool shutdown = boot->shutting_down || boot->doomed;
+    LOG(boot, LOG_INFO, shutdown ? "stopping with the machine" : "stopping; the node goes on");
+    emit(boot, EVENT_AGENT_STOP, json_pack("{sb}", "shutdown", shutdown), SEND_NOW);
+    reporter_flush(boot->reporter, on_flushed);
+}
+
+static int print_system_state(UNUSED void *arg)
+{
+    sd_bus *bus;
+    char *state;
+    if (systemd_connect(&bus, NULL) < 0 ||
+        systemd_get_text(bus, NULL, "SystemState", &state, NULL) < 0)
+        return EXIT_FAILURE;
+    fputs(state, stdout);
+    return EXIT_SUCCESS;
+}
+
+static void on_system_state(const struct child_result *result, void *arg)
+{
+    struct boot *boot = arg;
+    boot->systemd_child = NULL;
+    boot->shutting_down = streq(result->output, "stopping");
+    on_stop_step(boot);
+}
+
+/* SIGTERM is the same for a restart of the agent and for the end of the machine. Only what systemd
+ * or the cloud says counts as the latter, since the hub takes the node's jobs away for it. */
+void boot_stop(struct boot *boot)
+{
+    boot->phase = STOPPING;
+    stop_work(boot);
+    if (boot->failure)
+        send_failure(boot);
+    boot->stop_steps = boot->notices ? 2 : 1;
+    boot->systemd_child = fork_for(boot, print_system_state, STATE_TIMEOUT_USEC, on_system_state);
+    if (boot->notices)
+        notices_look_last(boot->notices, on_stop_step);
+}

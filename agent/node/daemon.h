@@ -1,0 +1,31 @@
+/* The scheduler's daemon: held back while the node is checked, then started as [agent] start says.
+ */
+#pragma once
+
+#include "node/settings.h"
+#include "node/spool.h"
+
+struct daemon;
+
+/* changed is called with NULL once the daemon has been started, perhaps before daemon_start()
+ * returns, and with the reason if it does not start or fails right after. */
+struct daemon *daemon_new(sd_event *loop, const struct node_settings *settings, struct spool *spool,
+                          void (*changed)(const char *failure, void *arg), void *arg);
+void daemon_free(struct daemon *daemon); /* leaves it running; takes NULL */
+
+/* Keeps systemd from starting it, and begins to find out whether it would reach what it needs. */
+void daemon_hold(struct daemon *daemon);
+void daemon_unhold(struct daemon *daemon);
+
+/* Adds what came from metadata; either may be NULL. */
+int daemon_configure(struct daemon *daemon, const char *options, const char *node_name,
+                     struct error *err);
+
+/* As much as is known of its arguments. */
+const struct strv *daemon_command(const struct daemon *daemon);
+
+void daemon_start(struct daemon *daemon);
+void daemon_stop(struct daemon *daemon);
+
+/* The value that a file of VARIABLE=VALUE lines gives the variable, or NULL. */
+char *environment_file_value(const char *text, const char *variable);

@@ -1,0 +1,22 @@
+/* A daemon that the agent runs itself. It outlives the agent, whose next run finds it again. */
+#pragma once
+
+#include "core/loop.h"
+#include "core/strv.h"
+#include "node/spool.h"
+
+struct process;
+
+/* changed is called with NULL when it runs, and with the reason when it could not be started or
+ * fails within watch_usec. */
+struct process *process_new(sd_event *loop, struct spool *spool, int64_t watch_usec,
+                            void (*changed)(const char *failure, void *arg), void *arg);
+void process_free(struct process *process); /* leaves it running; takes NULL */
+
+/* One that runs is left alone, unless process_stop() came before. command must last. */
+void process_start(struct process *process, const struct strv *command);
+void process_stop(struct process *process);
+
+/* When the process began, in clock ticks, which tells it from a later one with its pid.
+ * 0 if it has ended. */
+int64_t process_birth(pid_t pid);

@@ -1,0 +1,37 @@
+/* Gets a boot's events to every hub: the spool, a session with each, and the proof they need. */
+#pragma once
+
+#include "node/metadata.h"
+#include "node/uplink.h"
+
+struct reporter;
+
+/* heard is called once: with what the first hub to register the node expects of it, or with NULL
+ * when none can be reached. All arguments must outlive the reporter. */
+struct reporter *reporter_new(sd_event *loop, const struct node_settings *settings,
+                              struct http_client *http, struct metadata *metadata,
+                              struct spool *spool,
+                              void (*heard)(const struct resources *expected, void *arg),
+                              void *arg);
+void reporter_free(struct reporter *reporter); /* takes NULL */
+
+/* Lets the sessions register. It takes identity. hub_setting is from metadata, or NULL. */
+void reporter_identify(struct reporter *reporter, const char *node, json_t *identity,
+                       const char *hub_setting);
+
+/* Whether some hub is at that point, and the node has or may yet get its proof. */
+bool reporter_any_hub(const struct reporter *reporter, enum uplink_progress progress);
+
+enum urgency {
+    /* Within a quarter of a second, so that it takes no time from a launch, and no request is
+     * under way when the push is due. */
+    SEND_SOON,
+    SEND_NOW,
+};
+
+/* Takes data, which may be NULL. */
+void reporter_send(struct reporter *reporter, const char *type, int64_t uptime_usec, json_t *data,
+                   enum urgency urgency);
+
+/* Calls done once every hub has all events or has just failed to take them; perhaps at once. */
+void reporter_flush(struct reporter *reporter, void (*done)(void *arg));

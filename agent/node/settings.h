@@ -1,0 +1,56 @@
+/* The [agent] section, and what follows from it. */
+#pragma once
+
+#include "core/cloud.h"
+#include "core/cluster.h"
+#include "core/tasks.h"
+
+#define HUBS_LIMIT 8
+
+enum start_kind { START_DEFAULT, START_UNIT, START_EXEC, START_NONE };
+
+struct start_setting {
+    struct strv command; /* first, since config_command fills it */
+    enum start_kind kind;
+    const char *unit;
+};
+
+struct agent_config {
+    struct strv hub;
+    const char *provider;
+    const char *metadata_url;
+    int64_t metadata_timeout_usec;
+    bool metadata_settings;
+    const char *node_name;
+    struct start_setting start;
+    int64_t start_wait_usec, start_timeout_usec;
+    const char *state_dir, *run_dir, *task_dir;
+};
+
+extern const struct config_section agent_section;
+
+/* What this build knows; each list ends with NULL. The last cloud detects every machine. */
+struct node_providers {
+    const struct cloud *const *clouds;
+    const struct task_watcher *const *schedulers;
+};
+
+/* It borrows from the config. */
+struct node_settings {
+    struct config *config;
+    struct cluster_config cluster;
+    struct agent_config agent;
+    const struct cloud *cloud;
+    const struct task_watcher *scheduler;
+    char metadata_url[512]; /* with no '/' at its end; "" if there is no server */
+};
+
+int node_settings_load(struct config *config, const struct node_providers *providers,
+                       struct node_settings *ret, struct error *err);
+
+/* sysfs is "/sys", but for tests. */
+void dmi_read(const char *sysfs, struct dmi *ret);
+const struct cloud *cloud_detect(const struct cloud *const *clouds, const struct dmi *dmi);
+
+/* Turns each HOST[:PORT] into a URL, leaving out repeats. */
+int hub_urls(const struct strv *hubs, struct strv *ret, struct error *err);

@@ -1,0 +1,28 @@
+/* What the agent asks of systemd. All but systemd_connect() block, and so run in a fork. */
+#pragma once
+
+#include <systemd/sd-bus.h>
+
+#include "core/json.h"
+
+#define SYSTEMD_SERVICE "org.freedesktop.systemd1"
+#define SYSTEMD_PATH "/org/freedesktop/systemd1"
+#define SYSTEMD_MANAGER SYSTEMD_SERVICE ".Manager"
+#define SYSTEMD_UNIT SYSTEMD_SERVICE ".Unit"
+
+#define BUS_AUTO CLEANUP(sd_bus_flush_close_unrefp)
+
+int systemd_connect(sd_bus **ret, struct error *err);
+
+/* Where the unit is on the bus; to be freed. */
+char *systemd_unit_path(const char *unit);
+
+/* A text property of a unit, or with unit NULL of the manager. */
+int systemd_get_text(sd_bus *bus, const char *unit, const char *property, char **ret,
+                     struct error *err);
+
+/* The data of the systemd event. unit is the scheduler's daemon. */
+int systemd_boot_times(const char *unit, json_t **ret, struct error *err);
+
+/* The end of this boot's journal, a line for each entry; to be freed. */
+char *systemd_journal_tail(size_t limit);

@@ -1,0 +1,45 @@
+/* The agent's session with one hub: challenge, registration, then events and heartbeats. */
+#pragma once
+
+#include "core/http.h"
+#include "node/check.h"
+#include "node/spool.h"
+
+/* What all of a boot's sessions share. A session registers once the fields that it needs are set
+ * and it was woken. */
+struct uplink_context {
+    sd_event *loop;
+    struct http_client *http;
+    struct spool *spool;
+    const char *node;
+    json_t *identity;
+    bool by_identity;
+    const char *token;             /* the cloud's signed identity, if by_identity */
+    const struct key *cluster_key; /* otherwise */
+
+    /* After every exchange. expected is NULL unless that was a registration. */
+    void (*exchanged)(const struct resources *expected, void *arg);
+    void (*proof_refused)(void *arg); /* the key or the token */
+    void *arg;
+};
+
+struct uplink;
+
+struct uplink *uplink_new(const struct uplink_context *context, const char *url);
+void uplink_free(struct uplink *uplink);
+
+/* There is news, to be sent within delay_usec. With 0 it also cuts a back-off short. */
+void uplink_wake(struct uplink *uplink, int64_t delay_usec);
+
+int64_t uplink_acked(const struct uplink *uplink);
+
+enum uplink_progress {
+    UPLINK_UNHEARD,     /* the first answer is still to come */
+    UPLINK_REGISTERING, /* the hub answers, and has not decided */
+    UPLINK_SETTLED,     /* registered, refused or unreachable */
+};
+
+enum uplink_progress uplink_progress(const struct uplink *uplink);
+
+/* Whether the last try failed, and no other is due at once. */
+bool uplink_failing(const struct uplink *uplink);
