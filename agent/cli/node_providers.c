@@ -3,11 +3,14 @@
 
 #include "cli/cli.h"
 #include "core/log.h"
+#include "providers/azure/metadata.h"
+#include "providers/ec2/metadata.h"
 #include "providers/gce/metadata.h"
 #include "providers/slurm/tasks.h"
 #include "providers/static/static.h"
 
-static const struct cloud *const clouds[] = {&gce_cloud, &static_cloud, NULL};
+static const struct cloud *const clouds[] = {&gce_cloud, &ec2_cloud, &azure_cloud, &static_cloud,
+                                             NULL};
 
 static const struct task_watcher *const schedulers[] = {
     &slurm_task_watcher,

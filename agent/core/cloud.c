@@ -25,6 +25,7 @@ void cloud_set_setting(struct cloud_identity *identity, const char *name, const 
 void cloud_identity_done(struct cloud_identity *identity)
 {
     free(identity->name);
+    free(identity->resource);
     free(identity->instance_id);
     free(identity->project);
     free(identity->zone);

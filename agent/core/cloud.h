@@ -23,7 +23,8 @@ struct dmi {
 
 /* It owns its strings, which are NULL where not known. */
 struct cloud_identity {
-    char *name; /* of the VM; without one, the node goes by its host name */
+    char *name;     /* of the VM; without one, the node goes by its host name */
+    char *resource; /* what notices call it, where they name it */
     char *instance_id, *project, *zone, *machine_type, *image, *address;
     char *hub, *node_name, *options; /* the settings */
 };
