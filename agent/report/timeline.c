@@ -5,14 +5,10 @@ const char *const phase_names[PHASE_COUNT] = {
 };
 
 const char *const phase_meanings[PHASE_COUNT] = {
-    "submitted, until nodes were allocated",
-    "until the resume program was called",
-    "until the VM's kernel started",
-    "until the agent started",
-    "until the node knew its identity",
-    "until the required checks passed",
-    "until the scheduler showed the node up",
-    "until the job was released",
+    "submitted, until nodes were allocated",  "until the resume program was called",
+    "until the VM's kernel started",          "until the agent started",
+    "until the node knew its identity",       "until the required checks passed",
+    "until the scheduler showed the node up", "until the job was released",
     "until its first task started",
 };
 

@@ -1,0 +1,234 @@
+#include "store/jobs.h"
+
+#include "core/hostlist.h"
+#include "store/attempt.h"
+#include "store/nodes.h"
+
+/* A task this long after the allocation is of another job with the same id. */
+#define TASK_LIMIT_USEC USEC_PER_DAY
+
+struct job {
+    const struct db_set *stores;
+    struct event *events; /* in order of time, once attempts were made of them */
+    size_t event_count;
+    struct strv pool;
+};
+
+static void job_done(struct job *job)
+{
+    for (size_t i = 0; i < job->event_count; i++)
+        json_decref(job->events[i].data);
+    free(job->events);
+    strv_done(&job->pool);
+}
+
+static void load_events(struct job *job, struct db *db, const char *id)
+{
+    QUERY query = db_query(db, "SELECT " EVENT_COLUMNS " FROM events WHERE job = ?", "s", id);
+    while (db_next(db, query)) {
+        struct event event = db_event(query, !streq(column_text(query, 0), EVENT_TASK));
+        event.type = pool_keep(&job->pool, event.type);
+        event.node = pool_keep(&job->pool, event.node);
+        event.boot = pool_keep(&job->pool, event.boot);
+        event.job = id;
+        if (!(job->event_count & (job->event_count - 1)))
+            job->events = xreallocarray(job->events, MAX(2 * job->event_count, 1), sizeof event);
+        job->events[job->event_count++] = event;
+    }
+}
+
+/* The strings of the result belong to the job. */
+static bool find_powerup(struct job *job, const struct attempt *a, const char *node,
+                         int64_t until_usec, struct powerup *ret)
+{
+    CLEANUP(powerups_done) struct powerups list = {.pool = job->pool};
+    int64_t latest =
+        until_usec ? until_usec + POLL_SLACK_USEC : a->allocated_usec + POWERUP_LIMIT_USEC;
+    store_powerups_between(job->stores, node, a->allocated_usec, latest, &list);
+    job->pool = list.pool;
+    list.pool = (struct strv){0};
+    return powerups_choose(&list, a->allocated_usec, until_usec, ret);
+}
+
+/* A later attempt that found its nodes warm has no events but its task, which is not ours. */
+static bool task_is_of(struct job *job, const struct attempt *a, const struct event *task)
+{
+    bool released = a->released_usec && a->released_by != RELEASED_TIMEOUT;
+    struct powerup p;
+    if (!find_powerup(job, a, task->node, released ? a->released_usec : 0, &p))
+        return true;
+    if (released)
+        return !p.boot || streq(p.boot, task->boot);
+    int64_t over = p.failed_usec ?: p.ended_usec;
+    return !over || over > task->at_usec;
+}
+
+static int64_t first_task(struct job *job, const struct attempt *a, const struct strv *nodes)
+{
+    int64_t until = MIN(a->next_usec, a->allocated_usec + TASK_LIMIT_USEC);
+    if (a->outcome != OUTCOME_UNKNOWN)
+        until = MIN(until, a->ended_usec);
+    for (size_t i = 0; i < job->event_count; i++) {
+        const struct event *e = &job->events[i];
+        if (streq(e->type, EVENT_TASK) && e->at_usec >= a->allocated_usec && e->at_usec < until &&
+            e->node && (!nodes->count || strv_contains(nodes, e->node)) && task_is_of(job, a, e))
+            return e->at_usec;
+    }
+    return 0;
+}
+
+/* For when the hub did not say: the node that failed, or else the one that was up last. */
+static const char *guess_last_node(struct job *job, const struct attempt *a,
+                                   const struct strv *nodes, int64_t until_usec)
+{
+    if (nodes->count == 1)
+        return nodes->items[0];
+    const char *last = NULL;
+    int64_t latest = 0;
+    STRV_FOREACH(node, nodes) {
+        struct powerup p;
+        if (!find_powerup(job, a, node, until_usec, &p))
+            continue;
+        if (p.failed_usec)
+            return node;
+        /* After a restart the hub sees all nodes up at once, and the agents know better. */
+        bool seen = p.up_usec && (!until_usec || p.up_usec <= until_usec);
+        int64_t at = seen ? p.up_usec : p.checked_usec ?: until_usec ?: p.first_usec;
+        if (at > latest) {
+            latest = at;
+            last = node;
+        }
+    }
+    return last;
+}
+
+static void add_powerup(struct derived_start *d, const struct powerup *p)
+{
+    struct start *s = &d->start;
+    int64_t *at = s->milestones.at_usec;
+    at[AT_RESUMED] = p->resumed_usec;
+    at[AT_KERNEL] = p->kernel_usec;
+    at[AT_AGENT] = p->agent_usec;
+    at[AT_IDENTITY] = p->identity_usec;
+    at[AT_CHECKED] = p->checked_usec;
+    at[AT_UP] = p->up_usec;
+    for (int i = TRAIT_NODESET; i < TRAIT_COUNT; i++)
+        s->traits.value[i] = p->traits.value[i];
+    s->unit_usec = p->unit_usec;
+    s->check_usec = p->check_usec;
+    d->boot = p->boot;
+    if (s->outcome == OUTCOME_FAILED)
+        s->reason = s->reason ?: p->reason;
+}
+
+static void derive(struct job *job, const struct attempt *a, bool with_progress,
+                   struct derived_start *d)
+{
+    struct start *s = &d->start;
+    int64_t *at = s->milestones.at_usec;
+    s->label = streq(a->label, s->job) || is_empty(a->label) ? NULL : a->label;
+    s->attempt = a->number;
+    s->released_by = a->released_by;
+    s->traits.value[TRAIT_CLUSTER] = a->cluster;
+    s->traits.value[TRAIT_PARTITION] = a->partition;
+    if (a->nodes)
+        hostlist_expand(a->nodes, &d->nodes, NULL);
+    at[AT_SUBMITTED] = a->submitted_usec;
+    at[AT_ALLOCATED] = a->allocated_usec;
+    at[AT_TASK] = first_task(job, a, &d->nodes);
+    /* A gate that gives up does not start the job: the scheduler does, later. */
+    at[AT_RELEASED] = a->released_by == RELEASED_TIMEOUT ? 0 : a->released_usec;
+
+    bool started = at[AT_TASK] || at[AT_RELEASED];
+    s->outcome = started ? OUTCOME_STARTED : a->outcome;
+    s->reason = started ? NULL : a->reason;
+    s->milestones.ended_usec = started ? 0 : a->ended_usec ?: a->released_usec;
+    d->closed_usec = at[AT_TASK] ?: at[AT_RELEASED] ?: s->milestones.ended_usec;
+    int64_t until = at[AT_RELEASED] ? MIN(at[AT_RELEASED], d->closed_usec) : d->closed_usec;
+
+    bool look = until || with_progress;
+    s->last_node = a->node;
+    if (!s->last_node && (look || d->nodes.count == 1))
+        s->last_node = guess_last_node(job, a, &d->nodes, until);
+    s->nodes = d->nodes.count && !streq(a->nodes, s->last_node) ? a->nodes : NULL;
+    if (!d->nodes.count && s->last_node)
+        strv_add(&d->nodes, s->last_node);
+    struct powerup p;
+    if (look && s->last_node && find_powerup(job, a, s->last_node, until, &p))
+        add_powerup(d, &p);
+}
+
+void store_derive_job(const struct db_set *stores, const char *id, bool with_progress,
+                      void (*each)(const struct derived_start *start, void *arg), void *arg)
+{
+    CLEANUP(job_done) struct job job = {.stores = stores};
+    for (size_t i = 0; i < stores->count; i++)
+        load_events(&job, stores->items[i], id);
+    size_t count;
+    CLEANUP(freep)
+    struct attempt *attempts = attempts_from_events(job.events, job.event_count, &count);
+    for (size_t i = 0; i < count; i++) {
+        struct derived_start derived = {.start.job = id};
+        derive(&job, &attempts[i], with_progress, &derived);
+        each(&derived, arg);
+        strv_done(&derived.nodes);
+    }
+}
+
+static void insert(const struct derived_start *d, void *arg)
+{
+    struct db *db = arg;
+    const struct start *s = &d->start;
+    const int64_t *at = s->milestones.at_usec;
+    db_run(db,
+           "INSERT OR REPLACE INTO starts (" START_COLUMNS ")"
+           " VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+           "isisssisiinnnnnnnnnnnn", at[AT_ALLOCATED], s->job, (int64_t)s->attempt, s->label,
+           s->nodes, s->last_node, (int64_t)s->outcome, s->reason, (int64_t)s->released_by,
+           db_traits_id(db, &s->traits), s->unit_usec, s->check_usec, at[AT_SUBMITTED],
+           at[AT_RESUMED], at[AT_KERNEL], at[AT_AGENT], at[AT_IDENTITY], at[AT_CHECKED], at[AT_UP],
+           at[AT_RELEASED], at[AT_TASK], s->milestones.ended_usec);
+    if (!d->closed_usec)
+        return;
+    int64_t released = at[AT_RELEASED] ? MIN(at[AT_RELEASED], d->closed_usec) : at[AT_TASK];
+    STRV_FOREACH(node, &d->nodes) {
+        db_run(db, "INSERT OR REPLACE INTO start_nodes VALUES (?,?,?,?,?)", "sisin", node,
+               d->closed_usec, s->job, at[AT_ALLOCATED], released);
+        store_project_releases(db, node, at[AT_ALLOCATED] - POWERUP_LIMIT_USEC,
+                               d->closed_usec + POLL_SLACK_USEC);
+    }
+}
+
+void store_project_job(struct db *db, const char *job)
+{
+    db_run(db, "DELETE FROM starts WHERE job = ?", "s", job);
+    db_run(db, "DELETE FROM start_nodes WHERE job = ?", "s", job);
+    store_derive_job(&(struct db_set){&db, 1}, job, false, insert, db);
+}
+
+/* The numbers of these are in stores, so they never change. */
+_Static_assert(OUTCOME_STARTED == 1 && OUTCOME_FAILED == 2 && OUTCOME_CANCELLED == 3, "stored");
+_Static_assert(RELEASED_PUSH == 1 && RELEASED_POLL == 2 && RELEASED_PASS == 4, "stored");
+
+void start_from_row(struct db *db, sqlite3_stmt *row, struct start *ret)
+{
+    *ret = (struct start){
+        .job = column_text(row, 1),
+        .attempt = (unsigned)sqlite3_column_int(row, 2),
+        .label = column_text(row, 3),
+        .nodes = column_text(row, 4),
+        .last_node = column_text(row, 5),
+        .outcome = (unsigned)sqlite3_column_int(row, 6) % OUTCOME_COUNT,
+        .reason = column_text(row, 7),
+        .released_by = (unsigned)sqlite3_column_int(row, 8) % RELEASED_COUNT,
+        .traits = *db_traits(db, sqlite3_column_int64(row, 9)),
+        .unit_usec = sqlite3_column_int64(row, 10),
+        .check_usec = sqlite3_column_int64(row, 11),
+        .milestones.ended_usec = sqlite3_column_int64(row, 21),
+    };
+    int64_t *at = ret->milestones.at_usec;
+    at[AT_ALLOCATED] = sqlite3_column_int64(row, 0);
+    at[AT_SUBMITTED] = sqlite3_column_int64(row, 12);
+    for (int i = AT_RESUMED; i <= AT_TASK; i++)
+        at[i] = sqlite3_column_int64(row, 13 + i - AT_RESUMED);
+}

@@ -1,0 +1,12 @@
+/* The tables, and how an older store gets them. docs/store.md describes them. */
+#pragma once
+
+#include "store/db.h"
+
+#define STORE_VERSION 1
+
+/* The version of the store, 0 for an empty file; -EBADMSG for one that is newer or not Muster's. */
+int schema_version(struct db *db, struct error *err);
+
+/* In one transaction, so that a failure leaves the store as it was. */
+int schema_migrate(struct db *db, struct error *err);

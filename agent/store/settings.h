@@ -1,0 +1,10 @@
+/* The [store] section. */
+#pragma once
+
+#include "core/config.h"
+
+struct store_settings {
+    int64_t retention_usec; /* 0 keeps everything */
+};
+
+extern const struct config_section store_section;
