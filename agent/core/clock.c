@@ -25,6 +25,11 @@ int64_t clock_wall_usec(void)
     return read_clock(CLOCK_REALTIME);
 }
 
+int64_t clock_to_wall_usec(int64_t monotonic_usec)
+{
+    return clock_wall_usec() - (clock_monotonic_usec() - monotonic_usec);
+}
+
 int64_t random_below(int64_t bound)
 {
     uint64_t bits;

@@ -6,6 +6,7 @@
 int64_t clock_monotonic_usec(void); /* for deadlines */
 int64_t clock_boot_usec(void);      /* since the kernel started, suspends included */
 int64_t clock_wall_usec(void);
+int64_t clock_to_wall_usec(int64_t monotonic_usec);
 
 /* A number in [0, bound), for spreading load. */
 int64_t random_below(int64_t bound);

@@ -18,6 +18,7 @@ struct scheduler_node {
     bool down;           /* taken out of use, with its jobs */
     bool drained;        /* takes no new jobs */
     bool rebooting;      /* a reboot was asked for, or is under way */
+    bool silent;         /* the scheduler does not hear from it */
     const char *state;   /* in the scheduler's words */
     const char *reason;  /* why it is down or drained, or NULL */
     unsigned cpus, gpus; /* what the scheduler expects of it */
@@ -64,7 +65,8 @@ struct scheduler_facts {
 enum scheduler_verb {
     SCHEDULER_DRAIN,         /* target: a hostlist; text: the reason */
     SCHEDULER_SET_DOWN,      /* the same; its jobs are requeued */
-    SCHEDULER_POWER_DOWN,    /* the same; the node comes back to use unaided */
+    SCHEDULER_POWER_DOWN,    /* the same */
+    SCHEDULER_RETURN,        /* target: a hostlist that is down and off; back into use */
     SCHEDULER_SET_ADDRESS,   /* target: a node; text: its address */
     SCHEDULER_SIGNAL_JOB,    /* target: a job id; text: a signal's name */
     SCHEDULER_MAKE_ELIGIBLE, /* target: a job id */
