@@ -65,6 +65,7 @@ struct hub {
     struct jobs *jobs;
     struct local_server *local;
     struct agents *agents;
+    struct map errands; /* calls to the scheduler that are under way */
 };
 
 /* modules ends with NULL. -EINVAL is bad configuration. */
@@ -78,6 +79,13 @@ void hub_emit(struct hub *hub, struct event *event);
 
 /* Asks for a fresh look at the nodes, soon; requests are merged. Modules hear nodes_seen. */
 void hub_look_at_nodes(struct hub *hub);
+
+/* The same for the waiting jobs, after something that may have ended a wait. */
+void hub_look_at_jobs(struct hub *hub);
+
+/* Carries out the action and records it. done may be NULL. */
+void hub_act(struct hub *hub, const struct scheduler_action *action, scheduler_done_fn *done,
+             void *arg);
 
 /* Asks the scheduler whether this host's controller is in charge; no answer counts as no.
  * done is called later, unless the hub ends first. */

@@ -14,12 +14,15 @@ enum boot_stage { BOOT_REGISTERED, BOOT_CHECKING, BOOT_STARTING, BOOT_READY, BOO
 struct boot {
     char id[WIRE_BOOT_ID_LENGTH + 1];
     char *instance_id, *address; /* or NULL */
+    char *identity;              /* as JSON text, which takes least room */
     bool has_public_key;         /* it registered by signed identity */
     struct key public_key;
     bool has_key; /* not after a restart of the hub, until the agent registers again */
     struct key key;
     enum boot_stage stage;
     bool seen_up;
+    bool address_given; /* to the scheduler */
+    bool outlived; /* its node has gone off since, so another boot may take its place at once */
     int64_t last_seq;
     int64_t last_uptime_usec; /* of its latest request; one that is not later is a replay */
     int64_t kernel_usec;      /* when its uptime was zero */
@@ -31,15 +34,17 @@ struct node {
     char *name;
     bool listed; /* in the scheduler's last listing; if not, power is NODE_OFF */
     enum node_power power;
-    bool down, drained, rebooting;
+    bool down, drained, rebooting, silent;
     char *state, *reason;
     unsigned cpus, gpus;
     uint64_t memory_mb;
     int64_t changed_usec; /* when power was first seen as it is now */
+    int64_t off_usec;     /* when it was last seen to go off */
     int64_t listed_usec;
     int64_t pushed_usec;   /* its latest "ready" that has not yet been seen confirmed */
     bool up_by_push;       /* how its present NODE_UP came to light */
     int64_t released_usec; /* when a job last went ahead on it */
+    int64_t settled_usec;  /* no job is released onto it before this */
     char *failure;         /* the first reason why this power-up failed, or NULL */
     struct boot *boot;     /* or NULL */
 };
@@ -51,6 +56,12 @@ void node_free(void *node);
 /* A look that began at looked_usec showed this; then, that it showed nothing else. */
 void nodes_update(struct hub *hub, const struct scheduler_node *seen, int64_t looked_usec);
 void nodes_update_unlisted(struct hub *hub, int64_t looked_usec);
+
+/* The boot that speaks for the node now, or NULL. */
+struct boot *node_live_boot(const struct node *node);
+
+/* Keeps the first reason of a power-up, and records it. */
+void node_failed(struct hub *hub, struct node *node, const char *class, const char *reason);
 
 /* The node's boot, if any, no longer speaks for it. */
 void node_end_boot(struct hub *hub, struct node *node, const char *why);
