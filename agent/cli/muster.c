@@ -7,6 +7,8 @@ static const struct command {
     int (*run)(int argc, char **argv);
     const char *summary;
 } commands[] = {
+    {"hub", command_hub, "run the hub, beside the controller"},
+    {"status", command_status, "show nodes and waiting jobs, and what each waits for"},
     {"resume", command_resume, "power nodes up, as ResumeProgram"},
     {"suspend", command_suspend, "power nodes down, as SuspendProgram"},
     {"resume-fail", command_resume_fail, "give up on nodes, as ResumeFailProgram"},

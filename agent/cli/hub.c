@@ -1,0 +1,100 @@
+#include <getopt.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <systemd/sd-daemon.h>
+
+#include "cli/cli.h"
+#include "cli/schedulers.h"
+#include "core/log.h"
+#include "hub/address.h"
+#include "hub/hub.h"
+#include "hub/power_programs.h"
+#include "hub/recovery.h"
+
+/* One for each script gate and each agent's connection. Some programs close every possible
+ * descriptor when they start, so the limit that children inherit must stay modest. */
+#define OPEN_FILES_WANTED 32768
+
+static const struct hub_module *const modules[] = {
+    &power_programs_module,
+    &recovery_module,
+    &address_module,
+    NULL,
+};
+
+static const char help[] =
+    "Usage: muster hub [--config FILE]\n\n"
+    "Runs the hub in the foreground, beside the controller and as its user. It hears from agents,\n"
+    "releases each waiting job once the scheduler shows its nodes up, and records every step.\n\n"
+    "  --config FILE  read FILE in place of " CONFIG_DEFAULT_PATH "\n";
+
+static void raise_file_limit(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur >= OPEN_FILES_WANTED)
+        return;
+    limit.rlim_cur = MIN(limit.rlim_max, OPEN_FILES_WANTED);
+    setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+static int on_hangup(UNUSED sd_event_source *source, UNUSED const struct signalfd_siginfo *info,
+                     UNUSED void *arg)
+{
+    log_warning("SIGHUP changes nothing; restart the hub to apply muster.conf");
+    return 0;
+}
+
+static int run(struct config *config)
+{
+    struct error err;
+    const struct scheduler *scheduler;
+    if (schedulers_find(config, &scheduler, &err) < 0)
+        return cli_fail(&err, EXIT_USAGE);
+    raise_file_limit();
+    signal(SIGXFSZ, SIG_IGN); /* a store at its size limit is a full disk, and no reason to die */
+    CLEANUP(sd_event_unrefp) sd_event *loop = NULL;
+    if (loop_new(&loop, &err) < 0)
+        return cli_fail(&err, EXIT_FAILURE);
+    loop_on_signal(loop, SIGTERM, NULL, NULL);
+    loop_on_signal(loop, SIGINT, NULL, NULL);
+    loop_on_signal(loop, SIGHUP, on_hangup, NULL);
+
+    CLEANUP(hub_freep) struct hub *hub = NULL;
+    int r = hub_new(loop, config, scheduler, modules, &hub, &err);
+    if (r < 0)
+        return cli_fail(&err, r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE);
+    log_with_timestamps();
+    log_info("hub " MUSTER_VERSION " listens on %s port %u and on %s%s", hub->settings.listen.host,
+             hub->settings.listen.port, hub->settings.socket,
+             hub->settings.mode == HUB_OBSERVE ? "; it only observes" : "");
+    sd_event_set_watchdog(loop, true);
+    sd_notify(false, "READY=1");
+    r = sd_event_loop(loop);
+    sd_notify(false, "STOPPING=1");
+    if (r < 0)
+        log_error("the event loop failed: %s", strerror(-r));
+    return r < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+int command_hub(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"config", required_argument, NULL, OPTION_CONFIG},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    const char *config_path = NULL;
+    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) >= 0;) {
+        if (option == 'h')
+            return fputs(help, stdout) < 0;
+        if (option != OPTION_CONFIG)
+            return cli_usage_error("hub", NULL);
+        config_path = optarg;
+    }
+    if (optind < argc)
+        return cli_usage_error("hub", "unexpected argument '%s'", argv[optind]);
+    struct error err;
+    CLEANUP(config_freep) struct config *config = NULL;
+    return cli_load_config(config_path, &config, &err) < 0 ? cli_fail(&err, EXIT_USAGE)
+                                                           : run(config);
+}

@@ -1,0 +1,204 @@
+#include <getopt.h>
+
+#include "cli/cli.h"
+#include "core/hostlist.h"
+#include "core/local.h"
+#include "core/map.h"
+#include "hub/settings.h"
+
+#define ANSWER_USEC (5 * USEC_PER_SEC)
+#define FRESH_SECONDS 1.5
+#define REFRESH_TRIES 20
+#define REFRESH_PAUSE_USEC 50000
+#define JOBS_SHOWN 40
+#define COLUMNS_LIMIT 6
+/* A longer cell pushes the rest of its own row along, and no other. */
+#define WIDTH_LIMIT 40
+
+static const char help[] =
+    "Usage: muster status [--all] [--json] [--config FILE]\n\n"
+    "Shows the nodes and the waiting jobs that the hub knows, and what each waits for.\n\n"
+    "  -a, --all      a line for every node and every job\n"
+    "  --json         everything, as JSON\n"
+    "  --config FILE  read FILE in place of " CONFIG_DEFAULT_PATH "\n";
+
+struct column {
+    const char *title, *key;
+};
+
+static char *cell(const json_t *value)
+{
+    if (json_is_real(value))
+        return xstrdup(FORMAT_DURATION((int64_t)(json_real_value(value) * USEC_PER_SEC)));
+    if (json_is_integer(value))
+        return xasprintf("%" JSON_INTEGER_FORMAT, json_integer_value(value));
+    return text_clean(json_is_string(value) ? json_string_value(value) : "-", 4096, false);
+}
+
+static void print_table(const struct column *columns, const json_t *rows, size_t most)
+{
+    size_t count = 0, shown = MIN(json_array_size(rows), most), widths[COLUMNS_LIMIT] = {0};
+    if (!shown)
+        return;
+    CLEANUP(strv_done) struct strv cells = {0};
+    for (; columns[count].title; count++)
+        strv_add(&cells, columns[count].title);
+    for (size_t i = 0; i < shown * count; i++)
+        strv_take(&cells,
+                  cell(json_object_get(json_array_get(rows, i / count), columns[i % count].key)));
+    for (size_t i = 0; i < cells.count; i++)
+        widths[i % count] = MAX(widths[i % count], MIN(strlen(cells.items[i]), WIDTH_LIMIT));
+    putchar('\n');
+    for (size_t i = 0; i < cells.count; i++) {
+        bool last = i % count == count - 1;
+        printf("%-*s%s", last ? 0 : (int)widths[i % count], cells.items[i], last ? "\n" : "  ");
+    }
+    if (shown < json_array_size(rows))
+        printf("and %zu more; --all shows them\n", json_array_size(rows) - shown);
+}
+
+struct node_group {
+    json_t *row;
+    struct strv names;
+};
+
+/* One row for all nodes that differ in nothing but name; its age is that of the oldest. */
+static json_t *group_nodes(const json_t *nodes, bool all)
+{
+    struct map groups = {0};
+    json_t *rows = json_array(), *node;
+    size_t i;
+    json_array_foreach(nodes, i, node) {
+        const char *name = json_get_string(node, "name");
+        json_object_set_new(
+            node, "agent",
+            json_string(json_is_real(json_object_get(node, "heard")) ? "yes" : "no"));
+        JSON_AUTO json_t *likeness =
+            json_pack("[s?s?s?s?s?]", all ? name : NULL, json_get_string(node, "state"),
+                      json_get_string(node, "agent"), json_get_string(node, "waits_for"),
+                      json_get_string(node, "reason"));
+        CLEANUP(freep) char *key = json_to_line(likeness);
+        struct node_group *group = map_get(&groups, key);
+        if (!group) {
+            map_put(&groups, key, group = NEW(struct node_group));
+            json_array_append(rows, group->row = node);
+        }
+        strv_add(&group->names, name ? name : "?");
+        if (json_number_value(json_object_get(node, "age")) >
+            json_number_value(json_object_get(group->row, "age")))
+            json_object_set(group->row, "age", json_object_get(node, "age"));
+    }
+    struct node_group *group;
+    MAP_FOREACH(group, &groups) {
+        CLEANUP(freep) char *hostlist = hostlist_format(&group->names);
+        json_object_set_new(group->row, "name", json_string(hostlist));
+        strv_done(&group->names);
+    }
+    map_done(&groups, free);
+    return rows;
+}
+
+static void print_heading(const json_t *status)
+{
+    CLEANUP(freep) char *cluster = cell(json_object_get(status, "cluster"));
+    const char *gate = json_get_string(status, "gate");
+    size_t jobs = json_array_size(json_object_get(status, "jobs"));
+    printf("Cluster %s: %s%s; %s%s; %zu job%s waiting\n", cluster,
+           json_is_true(json_object_get(status, "in_charge")) ? "in charge" : "not in charge",
+           streq(json_get_string(status, "mode"), "observe") ? ", observing only" : "",
+           gate ? "plugin: " : "no plugin connected", gate ? gate : "", jobs, jobs == 1 ? "" : "s");
+    size_t i;
+    const json_t *problem;
+    json_array_foreach(json_object_get(status, "problems"), i, problem) {
+        CLEANUP(freep) char *text = cell(problem);
+        printf("Problem: %s\n", text);
+    }
+}
+
+static void print_status(json_t *status, bool all)
+{
+    static const struct column nodes[] = {{"NODES", "name"},
+                                          {"STATE", "state"},
+                                          {"SEEN FOR", "age"},
+                                          {"AGENT", "agent"},
+                                          {"WAITS FOR", "waits_for"},
+                                          {"REASON", "reason"},
+                                          {0}};
+    static const struct column jobs[] = {{"JOB", "label"},
+                                         {"ATTEMPT", "attempt"},
+                                         {"GATE", "gate"},
+                                         {"WAITED", "age"},
+                                         {"NODES", "nodes"},
+                                         {"WAITS FOR", "waits_for"},
+                                         {0}};
+    static const struct column operations[] = {
+        {"OPERATION", "what"}, {"AGE", "age"}, {"NODES", "nodes"}, {0}};
+    static const struct column strays[] = {{"STRAY", "name"}, {"KIND", "kind"}, {"ZONE", "zone"},
+                                           {"AGE", "age"},    {"NOTE", "note"}, {0}};
+    print_heading(status);
+    JSON_AUTO json_t *groups = group_nodes(json_object_get(status, "nodes"), all);
+    print_table(nodes, groups, SIZE_MAX);
+    print_table(jobs, json_object_get(status, "jobs"), all ? SIZE_MAX : JOBS_SHOWN);
+    print_table(operations, json_object_get(status, "operations"), all ? SIZE_MAX : JOBS_SHOWN);
+    print_table(strays, json_object_get(status, "strays"), SIZE_MAX);
+}
+
+/* An idle hub looks at the nodes only when it is asked, so its first answer may be old. */
+static int ask(const char *socket_path, json_t **ret, struct error *err)
+{
+    JSON_AUTO json_t *request = json_pack("{s:s}", "command", "status");
+    for (int tries = 1;; tries++) {
+        JSON_AUTO json_t *status = NULL;
+        int r = local_call(socket_path, request, ANSWER_USEC, &status, err);
+        if (r < 0)
+            return r;
+        const json_t *age = json_object_get(status, "nodes_age");
+        if ((json_is_number(age) && json_number_value(age) < FRESH_SECONDS) ||
+            tries == REFRESH_TRIES) {
+            *ret = TAKE(status);
+            return 0;
+        }
+        usleep(REFRESH_PAUSE_USEC);
+    }
+}
+
+int command_status(int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"all", no_argument, NULL, 'a'},
+        {"json", no_argument, NULL, 'j'},
+        {"config", required_argument, NULL, OPTION_CONFIG},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    const char *config_path = NULL;
+    bool all = false, as_json = false;
+    for (int option; (option = getopt_long(argc, argv, "ac:h", options, NULL)) >= 0;) {
+        if (option == 'h')
+            return fputs(help, stdout) < 0;
+        if (option == '?')
+            return cli_usage_error("status", NULL);
+        all |= option == 'a';
+        as_json |= option == 'j';
+        config_path = option == OPTION_CONFIG ? optarg : config_path;
+    }
+    if (optind < argc)
+        return cli_usage_error("status", "unexpected argument '%s'", argv[optind]);
+
+    struct error err;
+    CLEANUP(config_freep) struct config *config = NULL;
+    struct hub_settings settings;
+    if (cli_load_config(config_path, &config, &err) < 0 ||
+        config_read(config, &hub_section, NULL, &settings, &err) < 0)
+        return cli_fail(&err, EXIT_USAGE);
+    JSON_AUTO json_t *status = NULL;
+    if (ask(settings.socket, &status, &err) < 0)
+        return cli_fail(&err, EXIT_FAILURE);
+    if (as_json) {
+        json_dumpf(status, stdout, JSON_INDENT(1) | JSON_REAL_PRECISION(12));
+        putchar('\n');
+    } else {
+        print_status(status, all);
+    }
+    return EXIT_SUCCESS;
+}

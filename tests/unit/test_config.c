@@ -1,0 +1,113 @@
+#include "support.h"
+
+#include "hub/settings.h"
+
+struct sample {
+    struct strv command;
+    const char *path;
+};
+
+static const struct config_key sample_keys[] = {
+    CONFIG_KEY(struct sample, command, NULL, config_command),
+    CONFIG_KEY(struct sample, path, NULL, config_path),
+    {0},
+};
+static const struct config_section sample_section = {"check", sample_keys, sizeof(struct sample)};
+
+static void assert_refused(const char *text, const char *where, const char *what)
+{
+    CLEANUP(config_freep) struct config *config = NULL;
+    struct hub_settings hub;
+    struct error err = {""};
+    if (config_parse("test.conf", text, strlen(text), &config, &err) == 0)
+        assert_int_equal(config_read(config, &hub_section, NULL, &hub, &err), -EINVAL);
+    assert_contains(err.text, where);
+    assert_contains(err.text, what);
+}
+
+static void a_file_as_people_save_it_reads_as_a_clean_one(UNUSED void **state)
+{
+    static const char *const spellings[] = {
+        "[hub]\nlisten = 10.0.0.1:7\nmode = observe\nstate_dir = /s\npartitions = a, b\n",
+        "\xef\xbb\xbf[hub]\r\nlisten = 10.0.0.1:7\r\nmode = observe\r\nstate_dir = "
+        "/s\r\npartitions = a, b",
+        "[hub]\rlisten = 10.0.0.1:7\rmode = observe\rstate_dir = /s\rpartitions = a b\r",
+        " [ HUB ] ; ours\n\n\tListen=10.0.0.1:7\n    MODE  =  Observe # for now\n  "
+        "State-Dir\xc2\xa0= \"/s\"\npartitions = a\n[hub]\npartitions = b\n",
+    };
+    for (size_t i = 0; i < ARRAY_LEN(spellings); i++) {
+        CLEANUP(config_freep) struct config *config = test_config(spellings[i]);
+        struct hub_settings hub;
+        assert_int_equal(config_read(config, &hub_section, NULL, &hub, NULL), 0);
+        assert_string_equal(hub.listen.host, "10.0.0.1");
+        assert_int_equal(hub.listen.port, 7);
+        assert_int_equal(hub.mode, HUB_OBSERVE);
+        assert_string_equal(hub.state_dir, "/s");
+        assert_int_equal(hub.partitions.count, 2);
+        assert_string_equal(hub.partitions.items[1], "b");
+        assert_string_equal(hub.socket, "/run/muster/hub.sock");
+    }
+}
+
+static void each_fault_names_file_line_and_fix(UNUSED void **state)
+{
+    assert_refused("[hub]\n\nlisen = a\n", "test.conf:3: unknown key 'lisen'",
+                   "use one of: listen");
+    assert_refused("[hub]\r\nmax_wait = soon\r\n", "test.conf:2: max_wait: 'soon'",
+                   "write it like");
+    assert_refused("[hub]\nmode = on\n", "test.conf:2", "active, observe");
+    assert_refused("[hub]\nmode =\n", "test.conf:2", "has no value");
+    assert_refused("[hub]\nmode = active\nmode = observe\n", "test.conf:3", "also set on line 2");
+    assert_refused("[hub]\nstate_dir = lib\n", "test.conf:2", "begin it with /");
+    assert_refused("\n[hubb]\n", "test.conf:2: unknown section", "cluster, hub");
+    assert_refused("[check]\n", "test.conf:1", "[check NAME]");
+    assert_refused("[hub\n", "test.conf:1", "alone on its line");
+    assert_refused("mode = active\n", "test.conf:1", "under a heading");
+    assert_refused("[hub]\nmode active\n", "test.conf:2", "KEY = VALUE");
+}
+
+static void a_long_line_is_refused_and_never_cut(UNUSED void **state)
+{
+    CLEANUP(freep) char *longest = xasprintf("[hub]\nstate_dir = /%0184d\n; %0400d\n", 0, 0);
+    CLEANUP(config_freep) struct config *config = test_config(longest);
+    struct hub_settings hub;
+    assert_int_equal(config_read(config, &hub_section, NULL, &hub, NULL), 0);
+    assert_int_equal(strlen(hub.state_dir), 185);
+    CLEANUP(freep) char *longer = xasprintf("[hub]\nstate_dir = /%0185d\n", 0);
+    assert_refused(longer, "test.conf:2: the line has 198 bytes", "several lines");
+}
+
+static void quotes_keep_comment_signs_in_a_command(UNUSED void **state)
+{
+    CLEANUP(config_freep)
+    struct config *config =
+        test_config("[check a]\ncommand = sh -c 'x ; y # z' ; why\npath = /a#b;c\n[check empty]\n");
+    struct sample sample;
+    assert_int_equal(config_read(config, &sample_section, "a", &sample, NULL), 0);
+    assert_int_equal(sample.command.count, 3);
+    assert_string_equal(sample.command.items[2], "x ; y # z");
+    assert_string_equal(sample.path, "/a#b;c");
+    CLEANUP(strv_done) struct strv names = {0};
+    config_names(config, "check", &names);
+    assert_int_equal(names.count, 2);
+}
+
+static void a_program_ignores_the_sections_of_others(UNUSED void **state)
+{
+    CLEANUP(config_freep)
+    struct config *config = test_config("[agent]\nfrom_a_later_release = 1\n");
+    struct hub_settings hub;
+    assert_int_equal(config_read(config, &hub_section, NULL, &hub, NULL), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_file_as_people_save_it_reads_as_a_clean_one),
+        cmocka_unit_test(each_fault_names_file_line_and_fix),
+        cmocka_unit_test(a_long_line_is_refused_and_never_cut),
+        cmocka_unit_test(quotes_keep_comment_signs_in_a_command),
+        cmocka_unit_test(a_program_ignores_the_sections_of_others),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
