@@ -1,0 +1,156 @@
+"""Failed boots, preemptions and addresses, on real Slurm with the site's own power programs."""
+
+import pytest
+from lab import holds_for, wait_for
+from lab.expect import hub_knows, started_by
+
+# n1 has the lower weight, so a job tries it first. It stays powering down for the rest of a test.
+FIRST_N1 = "SuspendTimeout=120"
+NO_CAPACITY = 'case "$1" in n1) echo "creating n1"; echo "zone is out of capacity"; exit 3;; esac'
+NEVER_READY = {"check scratch": {"type": "file", "path": "/scratch/.ready", "timeout": "200ms"}}
+UNTIL_RESTARTED = '[ "${SLURM_RESTART_COUNT:-0}" -gt 0 ] || sleep 600'
+
+
+def reasons(cluster):
+    return cluster.run("sinfo", "-R", "-h", "-o", "%N %E").stdout
+
+
+def actions(cluster):
+    return [event["data"]["verb"] for event in cluster.events() if event["type"] == "action"]
+
+
+def wait_failure_seen(cluster):
+    wait_for(lambda: any(event["type"] == "node_failed" for event in cluster.events()), "the hub to see the failure")
+
+
+def running_job(cluster, *options, script=UNTIL_RESTARTED):
+    job = cluster.submit(*options, script=script)
+    return job, cluster[cluster.wait_started(job).node]
+
+
+def test_a_failed_create_moves_the_job_and_keeps_the_reason(make_cluster, gate):
+    cluster = make_cluster(2, gate=gate, power="exec", slurm_conf=FIRST_N1)
+    cluster.site.hook("resume", NO_CAPACITY)
+    job = cluster.submit()
+    # Plain Slurm would take ResumeTimeout and the requeue delay: 420 s.
+    run = cluster.wait_started(job)
+    assert (run.node, run.restarts, len(cluster.runs(job))) == ("n2", 1, 1)
+    assert "zone is out of capacity" in cluster.reported(job, "failed")["reason"]
+    assert cluster.reported(job)["attempt"] == 2
+    assert cluster.log_matches("node n1 reason set to: muster: .*zone is out of capacity")
+    cluster.wait_node("n1", "powering_down")
+
+
+def test_a_failed_check_shows_in_sinfo_and_the_node_comes_back_unaided(make_cluster):
+    cluster = make_cluster(1, muster_conf={**NEVER_READY, "recovery": {"requeue_now": "no"}},
+                           slurm_conf="SlurmctldParameters=cloud_dns,power_save_interval=1\nSuspendTimeout=5")
+    job = cluster.submit()
+    wait_for(lambda: "n1 muster: " in reasons(cluster) and "scratch" in reasons(cluster), "the check's name in sinfo -R")
+    wait_for(lambda: cluster.node_state("n1") == {"idle", "cloud", "powered_down"}, "n1 to be back", 90, 0.5)
+    assert cluster.job(job)["Reason"] in ("BeginTime", "None") and not cluster.runs(job)
+    assert actions(cluster) == ["set_down", "power_down", "return"]
+
+
+def test_quick_retries_are_limited(make_cluster):
+    cluster = make_cluster(4, power="exec", slurm_conf=FIRST_N1, muster_conf={"recovery": {"max_quick_retries": 1}})
+    cluster.site.hook("resume", "echo broken; exit 1")
+    job = cluster.submit()
+    wait_for(lambda: "has had its 1 quick retries" in cluster.hub.log(), "the limit to be reached")
+    cluster.wait_job(job, "PENDING")
+    holds_for(lambda: cluster.job(job)["Restarts"] == "2" and cluster.jobs()[job] == "PENDING", "the job to rest", 4)
+    assert actions(cluster).count("make_eligible") == 1
+
+
+@pytest.mark.parametrize("change", [["hold"], ["update", "starttime=now+1hour", "jobid="]], ids=["hold", "begin"])
+def test_a_persons_hold_or_begin_time_stands(make_cluster, change):
+    cluster = make_cluster(2, slurm_conf=FIRST_N1)
+    job, node = running_job(cluster)
+    # The person gets in between the requeue and the hub's look: its squeue waits for them.
+    gate_file = cluster.dir / "out/go"
+    cluster.controller.write("/usr/local/bin/squeue", f"""#!/bin/sh
+case "$*" in *--jobs=*) until [ -e {gate_file} ]; do sleep 0.05; done;; esac
+exec /usr/bin/squeue "$@"
+""", 0o755)
+    node.metadata.set(preempted=True)
+    cluster.wait_job(job, "PENDING")
+    cluster.run("scontrol", *(change + [job] if change == ["hold"] else change[:-1] + [change[-1] + job]))
+    before = cluster.job(job)["EligibleTime"]
+    gate_file.touch()
+    holds_for(lambda: cluster.jobs()[job] == "PENDING", "the job to stay", 4)
+    assert cluster.job(job)["EligibleTime"] == before and "make_eligible" not in actions(cluster)
+
+
+def test_a_node_that_someone_drained_is_left_alone(make_cluster):
+    cluster = make_cluster(2)
+    job, node = running_job(cluster)
+    cluster.run("scontrol", "update", f"nodename={node.name}", "state=drain", "reason=bad DIMM")
+    node.metadata.set(preempted=True)
+    wait_for(lambda: "is left as it is" in cluster.hub.log(), "the hub to decide")
+    assert "bad DIMM" in reasons(cluster) and cluster.jobs()[job] == "RUNNING" and not actions(cluster)
+
+
+@pytest.mark.parametrize("settings", [{"recovery": {"set_down": "no", "power_down": "no"}}, {"hub": {"mode": "observe"}}],
+                         ids=["turned-off", "observing"])
+def test_nothing_is_changed_when_the_site_says_so(make_cluster, settings):
+    cluster = make_cluster(1, power="exec", muster_conf=settings)
+    cluster.site.hook("resume", NO_CAPACITY)
+    job = cluster.submit()
+    wait_failure_seen(cluster)
+    holds_for(lambda: cluster.jobs()[job] == "CONFIGURING", "the job to go on waiting", 2)
+    assert not actions(cluster) and "out of capacity" in cluster.muster("status").stdout
+
+
+def test_a_preempted_job_runs_again_elsewhere(make_cluster):
+    cluster = make_cluster(3, slurm_conf=FIRST_N1)
+    job, _ = running_job(cluster, "-N2")
+    cluster["n2"].metadata.set(preempted=True)
+    cluster.wait_started(job, 2)
+    cluster.wait_job(job, "COMPLETED")
+    assert cluster.job(job)["NodeList"] == "n[1,3]" and len(cluster.runs(job)) == 2
+    assert cluster.log_matches("node n2 reason set to: muster: preempted")
+
+
+def test_a_preempted_job_gets_its_signal_and_grace(make_cluster):
+    cluster = make_cluster(2, slurm_conf=FIRST_N1, muster_conf={"recovery": {"signal": "SIGUSR1", "grace": "4s"}})
+    saved, armed = cluster.dir / "out/saved", cluster.dir / "out/armed"
+    job, node = running_job(cluster, script=f"""[ -e {saved} ] && exit
+trap 'sleep 1; touch {saved}' USR1; touch {armed}
+while :; do sleep 0.1; done""")
+    wait_for(armed.exists, "the job to set its trap")
+    node.metadata.set(preempted=True)
+    assert cluster.wait_started(job, 2).node != node.name and saved.exists()
+    assert actions(cluster)[:4] == ["drain", "signal", "set_down", "power_down"]
+
+
+def test_maintenance_an_hour_ahead_drains_and_lets_the_job_run(make_cluster):
+    cluster = make_cluster(1)
+    job, node = running_job(cluster)
+    node.metadata.set(maintenance_event="TERMINATE_ON_HOST_MAINTENANCE")
+    cluster.wait_node("n1", "drain")
+    holds_for(lambda: cluster.jobs()[job] == "RUNNING", "the job to go on", 2)
+    assert "muster: the cloud will stop the VM" in reasons(cluster)
+
+
+def test_a_migration_and_an_agent_restart_requeue_nothing(make_cluster):
+    cluster = make_cluster(1)
+    job, node = running_job(cluster)
+    node.metadata.set(maintenance_event="MIGRATE_ON_HOST_MAINTENANCE")
+    wait_for(lambda: any(event["type"] == "notice" for event in cluster.events()), "the notice")
+    node.agent.restart()
+    wait_for(lambda: [event["type"] for event in cluster.events()].count("ready") == 2, "the second push")
+    holds_for(lambda: cluster.jobs()[job] == "RUNNING", "the job to go on", 2)
+    assert not actions(cluster) and len(cluster.runs(job)) == 1
+
+
+@pytest.mark.parametrize("source", ["set_address", "cloud_reg_addrs"])
+def test_a_node_without_dns_is_reached_at_its_registered_address(make_cluster, source):
+    by_hub = source == "set_address"
+    cluster = make_cluster(1, resolvable=False, manual=True, muster_conf={"hub": {"set_address": "yes" if by_hub else "no"}},
+                           slurm_conf="SlurmctldParameters=power_save_interval=1" + ("" if by_hub else ",cloud_reg_addrs"))
+    job = cluster.submit()
+    cluster.wait_requested("n1")
+    hub_knows(cluster, job)
+    cluster["n1"].boot()
+    started_by(cluster, job)
+    assert f"NodeAddr={cluster['n1'].address} " in cluster.run("scontrol", "show", "node", "n1").stdout
+    assert actions(cluster) == (["set_address"] if by_hub else [])
