@@ -16,11 +16,6 @@ struct module_instance {
     void *self;
 };
 
-#define EACH_MODULE(at, hub)                                \
-    for (const struct module_instance *at = (hub)->modules; \
-         (at) < (hub)->modules + (hub)->module_count;       \
-         (at)++) // NOLINT(bugprone-macro-parentheses)
-
 void hub_emit(struct hub *hub, struct event *event)
 {
     if (!event->at_usec)
@@ -33,8 +28,8 @@ void hub_emit(struct hub *hub, struct event *event)
     /* A power-up may be for a job that no gate announces. */
     if (resume || streq(event->type, EVENT_BOOT))
         looker_discover_jobs(hub->looker);
-    EACH_MODULE(at, hub)
-    {
+    for (const struct module_instance *at = hub->modules; at < hub->modules + hub->module_count;
+         at++) {
         if (at->module->event)
             at->module->event(at->self, event);
     }
@@ -45,8 +40,8 @@ void hub_nodes_seen(struct hub *hub)
 {
     jobs_decide(hub->jobs);
     agents_nodes_seen(hub->agents);
-    EACH_MODULE(at, hub)
-    {
+    for (const struct module_instance *at = hub->modules; at < hub->modules + hub->module_count;
+         at++) {
         if (at->module->nodes_seen)
             at->module->nodes_seen(at->self);
     }
@@ -63,8 +58,8 @@ int hub_command(struct hub *hub, const json_t *request, json_t *reply, struct er
     bool status = streq(name, "status");
     if (status)
         status_describe(hub, reply);
-    EACH_MODULE(at, hub)
-    {
+    for (const struct module_instance *at = hub->modules; at < hub->modules + hub->module_count;
+         at++) {
         if (status && at->module->status)
             at->module->status(at->self, reply);
         int r = !status && at->module->command

@@ -187,7 +187,7 @@ static void record_end(struct jobs *jobs, const struct waiting_job *job, enum de
                                            [DEPARTED_UNKNOWN] = "unknown"};
     const struct node *node = how == DEPARTED_FAILED ? release_failed_node(job) : NULL;
     const char *reason = node ? (node->failure ? node->failure : node->reason) : NULL;
-    if (!reason && how == DEPARTED_FAILED)
+    if (!reason && seen && how == DEPARTED_FAILED)
         reason = seen->state == JOB_FAILED ? seen->reason : "requeued while it waited";
     log_about(LOG_INFO, node ? node->name : NULL, job->id, "job %s waits no more: %s", job->label,
               reason ? reason : outcomes[how]);
@@ -200,7 +200,7 @@ static void depart(struct jobs *jobs, struct waiting_job *job, const struct sche
     /* After a takeover, the hub beside the other controller knows what happened. */
     if (job->cold && !job->releases && (job->gate || jobs->hub->in_charge)) {
         enum departure how = release_departure(job, seen);
-        if (how == DEPARTED_RAN)
+        if (seen && how == DEPARTED_RAN)
             record_own_start(jobs, job, seen);
         else
             record_end(jobs, job, how, seen);

@@ -51,7 +51,7 @@ struct node {
 
 struct node *node_find(const struct hub *hub, const char *name);
 struct node *node_find_or_add(struct hub *hub, const char *name);
-void node_free(void *node);
+void node_free(void *arg);
 
 /* A look that began at looked_usec showed this; then, that it showed nothing else. */
 void nodes_update(struct hub *hub, const struct scheduler_node *seen, int64_t looked_usec);

@@ -9,8 +9,7 @@
 
 static json_t *seconds(int64_t usec)
 {
-    return json_real((double)(usec / USEC_PER_MSEC) /
-                     1000); // NOLINT(bugprone-integer-division): to the ms
+    return json_real((double)(usec - usec % USEC_PER_MSEC) / USEC_PER_SEC);
 }
 
 static json_t *age(int64_t then_usec)

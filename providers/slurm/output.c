@@ -4,6 +4,12 @@
 
 #define REQUEUE_DELAY_DEFAULT_SECONDS 120
 
+/* A width of 0 cuts nothing. Free text comes last. Without -N, like nodes share a line. */
+const char slurm_sinfo_format[] = "NodeList:0|,StateComplete:0|,CPUs:0|,Memory:0|,Gres:0|,Reason:0";
+const char slurm_squeue_format[] =
+    "JobID:0|,JobArrayID:0|,State:0|,RestartCnt:0|,PriorityLong:0|,"
+    "SubmitTime:0|,EligibleTime:0|,StartTime:0|,Partition:0|,NodeList:0|,Reason:0";
+
 /* The last field takes the rest of the line. */
 static bool split_fields(char *line, char **fields, size_t count)
 {

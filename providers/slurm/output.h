@@ -3,11 +3,7 @@
 
 #include "core/scheduler.h"
 
-/* A width of 0 cuts nothing. Free text comes last. Without -N, like nodes share a line. */
-#define SINFO_FORMAT "NodeList:0|,StateComplete:0|,CPUs:0|,Memory:0|,Gres:0|,Reason:0"
-#define SQUEUE_FORMAT                                                                              \
-    "JobID:0|,JobArrayID:0|,State:0|,RestartCnt:0|,PriorityLong:0|,SubmitTime:0|,EligibleTime:0|," \
-    "StartTime:0|,Partition:0|,NodeList:0|,Reason:0"
+extern const char slurm_sinfo_format[], slurm_squeue_format[];
 
 struct slurm_facts {
     char cluster[NAME_LIMIT + 1];

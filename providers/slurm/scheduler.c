@@ -132,8 +132,9 @@ static int read_nodes(struct call *call, char *output, struct error *err)
 
 static void list_nodes(void *self, scheduler_node_fn *each, scheduler_done_fn *done, void *arg)
 {
-    struct call *call = call_new(
-        self, WORDS("sinfo", "--all", "--local", "--noheader", "-O", SINFO_FORMAT), done, arg);
+    struct call *call =
+        call_new(self, WORDS("sinfo", "--all", "--local", "--noheader", "-O", slurm_sinfo_format),
+                 done, arg);
     call->read = read_nodes;
     call->each.node = each;
     launch(call);
@@ -147,9 +148,9 @@ static int read_jobs(struct call *call, char *output, struct error *err)
 static void list_jobs(void *self, const struct job_filter *filter, scheduler_job_fn *each,
                       scheduler_done_fn *done, void *arg)
 {
-    // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): the format is one word
-    struct call *call = call_new(
-        self, WORDS("squeue", "--all", "--local", "--noheader", "-O", SQUEUE_FORMAT), done, arg);
+    struct call *call =
+        call_new(self, WORDS("squeue", "--all", "--local", "--noheader", "-O", slurm_squeue_format),
+                 done, arg);
     call->read = read_jobs;
     call->each.job = each;
     if (filter->nodes)
