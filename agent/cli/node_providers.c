@@ -6,6 +6,8 @@
 #include "providers/azure/metadata.h"
 #include "providers/ec2/metadata.h"
 #include "providers/gce/metadata.h"
+#include "providers/htcondor/tasks.h"
+#include "providers/pbs/tasks.h"
 #include "providers/slurm/tasks.h"
 #include "providers/static/static.h"
 
@@ -14,6 +16,8 @@ static const struct cloud *const clouds[] = {&gce_cloud, &ec2_cloud, &azure_clou
 
 static const struct task_watcher *const schedulers[] = {
     &slurm_task_watcher,
+    &htcondor_task_watcher,
+    &pbs_task_watcher,
     NULL,
 };
 
