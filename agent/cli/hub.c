@@ -7,6 +7,7 @@
 #include "cli/schedulers.h"
 #include "core/log.h"
 #include "hub/address.h"
+#include "hub/cycle.h"
 #include "hub/hub.h"
 #include "hub/power_programs.h"
 #include "hub/recovery.h"
@@ -19,6 +20,7 @@ static const struct hub_module *const modules[] = {
     &power_programs_module,
     &recovery_module,
     &address_module,
+    &cycle_module,
     NULL,
 };
 

@@ -1,10 +1,14 @@
 #include "cli/schedulers.h"
 
 #include "core/cluster.h"
+#include "providers/htcondor/htcondor.h"
+#include "providers/pbs/pbs.h"
 #include "providers/slurm/scheduler.h"
 
 static const struct scheduler *const schedulers[] = {
     &slurm_scheduler,
+    &htcondor_scheduler,
+    &pbs_scheduler,
 };
 
 int schedulers_find(struct config *config, const struct scheduler **ret, struct error *err)

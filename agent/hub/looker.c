@@ -206,7 +206,9 @@ void looker_job_arrived(struct looker *looker, bool urgent)
 
 void looker_discover_jobs(struct looker *looker)
 {
-    look_in_turn(&looker->jobs);
+    /* Where a cycle places jobs, none holds nodes while it waits. */
+    if (!looker->hub->scheduler->request_cycle || !looker->hub->in_charge)
+        look_in_turn(&looker->jobs);
 }
 
 struct looker *looker_new(struct hub *hub)

@@ -134,6 +134,14 @@ static bool predates_boot(const struct node *node, const struct scheduler_node *
            seen->heard_usec < clock_to_wall_usec(boot->kernel_usec);
 }
 
+/* A scheduler that does not power nodes up shows one as off until its daemon has joined. */
+static enum node_power power_of(const struct hub *hub, const struct node *node,
+                                enum node_power shown)
+{
+    bool joining = hub->scheduler->request_cycle && node->pushed_usec;
+    return shown == NODE_OFF && joining ? NODE_BOOTING : shown;
+}
+
 void nodes_update(struct hub *hub, const struct scheduler_node *seen, int64_t looked_usec)
 {
     struct node *node = node_find_or_add(hub, seen->name);
@@ -155,7 +163,8 @@ void nodes_update(struct hub *hub, const struct scheduler_node *seen, int64_t lo
     update_text(&node->reason, seen->reason);
     if (went_down && was_booting)
         node_failed(hub, node, "scheduler", seen->reason ? seen->reason : "the node was set down");
-    set_power(node, predates_boot(node, seen) ? NODE_BOOTING : seen->power, looked_usec);
+    set_power(node, predates_boot(node, seen) ? NODE_BOOTING : power_of(hub, node, seen->power),
+              looked_usec);
     if (node->power == NODE_UP && !node->down)
         note_up(hub, node, was_up, looked_usec);
 }
@@ -167,6 +176,6 @@ void nodes_update_unlisted(struct hub *hub, int64_t looked_usec)
         if (node->listed_usec == looked_usec)
             continue;
         node->listed = false;
-        set_power(node, NODE_OFF, looked_usec);
+        set_power(node, power_of(hub, node, NODE_OFF), looked_usec);
     }
 }

@@ -19,8 +19,8 @@ def _cluster_factory(directory):
         pytest.fail("the lab makes namespaces, so it needs root: run 'make test', which uses sudo", pytrace=False)
     directory.chmod(0o755)
     with contextlib.ExitStack() as stack:
-        def make(*arguments, start=True, share=(), **options):
-            cluster = Cluster(*arguments, share=[directory, *share], **options)
+        def make(*arguments, start=True, share=(), kind=Cluster, **options):
+            cluster = kind(*arguments, share=[directory, *share], **options)
             stack.callback(cluster.close)
             _open_clusters.append(cluster)
             stack.callback(_open_clusters.remove, cluster)
