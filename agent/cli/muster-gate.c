@@ -10,7 +10,7 @@
 
 #include "gate/hold.h"
 #include "gate/settings.h"
-#include "providers/slurm/prolog_timeout.h"
+#include "providers/slurm/conf_file.h"
 
 /* Set for the site's prologs, so that one that calls the gate starts no endless chain. */
 #define NESTED_VARIABLE "MUSTER_GATE"
@@ -106,7 +106,8 @@ static int exit_like(int status)
 
 static int run(const struct gate_plan *plan)
 {
-    int64_t allowed = slurm_longest_hold_usec(slurm_prolog_timeout_usec(plan->slurm_conf));
+    const char *slurm_conf = plan->slurm_conf ? plan->slurm_conf : SLURM_CONF_DEFAULT;
+    int64_t allowed = slurm_longest_hold_usec(slurm_prolog_timeout_usec(slurm_conf));
     struct hold hold;
     catch_children();
     hold_begin(&hold, plan->socket, MIN(plan->max_wait_usec, allowed));

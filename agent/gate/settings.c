@@ -5,7 +5,6 @@
 
 #include "core/file.h"
 #include "core/gate.h"
-#include "hub/settings.h"
 
 #define FILE_LIMIT (1 << 20)
 #define RECORD_HEADING "; Written by muster-gate, format 1. Edit muster.conf, not this.\n[gate]\n"
@@ -15,7 +14,6 @@
 static const struct config_key keys[] = {
     CONFIG_KEY(struct gate_settings, prolog, NULL, config_lines),
     CONFIG_DURATION(struct gate_settings, max_wait, "1h"),
-    CONFIG_KEY(struct gate_settings, slurm_conf, "/etc/slurm/slurm.conf", config_path),
     {0},
 };
 
@@ -61,33 +59,40 @@ static int take_gate_line(struct gate_plan *plan, const char *line, struct error
     }
     if (!*line || config_has(config, "gate", NULL, "max_wait"))
         plan->max_wait_usec = settings.max_wait_usec;
-    if (!*line || config_has(config, "gate", NULL, "slurm_conf"))
-        replace_string(&plan->slurm_conf, settings.slurm_conf);
     return 0;
 }
 
-static int take_socket_line(struct gate_plan *plan, const char *line, struct error *err)
+/* For the two keys that the gate shares with the hub. */
+static int take_path_line(const char *key, char **field, const char *line, struct error *err)
 {
+    const char *path;
+    const struct config_key only[] = {{.name = key, .parse = config_path}, {0}};
     CLEANUP(config_freep) struct config *config = NULL;
-    struct hub_settings settings;
-    int r = read_alone(&hub_section, line, &config, &settings, err);
+    int r =
+        read_alone(&(struct config_section){"hub", only, sizeof path}, line, &config, &path, err);
     if (r >= 0)
-        replace_string(&plan->socket, settings.socket);
+        replace_string(field, path);
     return r;
 }
 
 /* Whether a line that could not be read may have been meant to name a prolog. */
-static bool may_name_prolog(const char *line, bool in_gate)
+static bool may_name_prolog(const char *line, const char *section)
 {
     return begins_with(line, "prolog") ||
-           (in_gate && memchr(line, '/', strcspn(line, ";#")) && !begins_with(line, "slurm"));
+           (streq(section, "gate") && memchr(line, '/', strcspn(line, ";#")));
+}
+
+static const char *section_of(const char *heading)
+{
+    const char *name = heading + 1 + strspn(heading + 1, BLANKS);
+    return begins_with(name, "gate") ? "gate" : begins_with(name, "slurm") ? "slurm" : NULL;
 }
 
 /* Adds the lines that name a prolog to record. */
 static int take_lines(struct gate_plan *plan, const char *path, const char *text, FILE *record,
                       struct error *err)
 {
-    bool in_gate = false;
+    const char *section = NULL;
     for (unsigned number = 1; *text; number++) {
         size_t length = strcspn(text, "\r\n");
         CLEANUP(freep) char *whole = xstrndup(text, length);
@@ -98,13 +103,15 @@ static int take_lines(struct gate_plan *plan, const char *path, const char *text
         size_t prologs = plan->prologs.count;
         int r = 0;
         if (*line == '[')
-            in_gate = begins_with(line + 1 + strspn(line + 1, BLANKS), "gate");
-        else if (*line && (in_gate || begins_with(line, "prolog")))
+            section = section_of(line);
+        else if (*line && (streq(section, "gate") || begins_with(line, "prolog")))
             r = take_gate_line(plan, line, err);
         else if (begins_with(line, "socket"))
-            r = take_socket_line(plan, line, err);
+            r = take_path_line("socket", &plan->socket, line, err);
+        else if (streq(section, "slurm") && begins_with(line, "conf"))
+            r = take_path_line("conf", &plan->slurm_conf, line, err);
 
-        if (r < 0 && may_name_prolog(line, in_gate))
+        if (r < 0 && may_name_prolog(line, section))
             return error_prefix(err, r, "%s:%u", path, number);
         if (r < 0)
             strv_take(&plan->faults, xasprintf("%s:%u: %s", path, number, err->text));

@@ -10,7 +10,6 @@
 struct gate_settings {
     struct strv prolog;
     int64_t max_wait_usec;
-    const char *slurm_conf;
 };
 
 extern const struct config_section gate_section;
@@ -21,7 +20,8 @@ int gate_prolog_argv(const char *prolog, struct strv *ret, struct error *err);
 struct gate_plan {
     struct strv prologs;
     int64_t max_wait_usec;
-    char *slurm_conf, *socket;
+    char *socket;
+    char *slurm_conf;   /* [slurm] conf, or NULL */
     struct strv faults; /* what was passed over */
 };
 

@@ -43,7 +43,7 @@ class Bench:
         return connection
 
     def start(self, lines=""):
-        text = f"[hub]\nsocket = {self.socket}\n[gate]\nslurm_conf = {self.dir}/slurm.conf\n{lines}\n"
+        text = f"[hub]\nsocket = {self.socket}\n[slurm]\nconf = {self.dir}/slurm.conf\n[gate]\n{lines}\n"
         (self.dir / "muster.conf").write_text(text)
         gate = subprocess.Popen([BUILD / "muster-gate", "--config", self.dir / "muster.conf"], env=JOB, text=True,
                                 stderr=subprocess.PIPE)
@@ -168,7 +168,7 @@ def test_a_slip_elsewhere_neither_fails_the_job_nor_skips_the_prolog(bench, line
 def test_a_slip_in_the_prolog_line_does_not_let_the_job_through(bench, line):
     gate = bench.start(line)
     assert gate.wait(30) == 2
-    assert "muster.conf:5: " in gate.stderr.read()
+    assert "muster.conf:6: " in gate.stderr.read()
 
 
 @pytest.mark.parametrize("damage", ["chmod 600 $f", "rm $f", "iconv -t utf-16 -o $f $f"])
