@@ -2,6 +2,7 @@
 #include <getopt.h>
 
 #include "cli/cli.h"
+#include "cli/doctor.h"
 #include "cli/node_providers.h"
 #include "core/log.h"
 #include "node/agent.h"
@@ -12,6 +13,7 @@ static const struct command {
     const char *summary;
 } commands[] = {
     {"check", command_agent_check, "run the readiness checks by hand"},
+    {"doctor", command_agent_doctor, "find what in this node's set-up costs time or jobs"},
 };
 
 static void print_help(void)

@@ -12,6 +12,7 @@ static const struct command {
     {"resume", command_resume, "power nodes up, as ResumeProgram"},
     {"suspend", command_suspend, "power nodes down, as SuspendProgram"},
     {"resume-fail", command_resume_fail, "give up on nodes, as ResumeFailProgram"},
+    {"doctor", command_doctor, "find what in the set-up costs time or jobs"},
     {"keygen", command_keygen, "write the cluster key"},
 };
 

@@ -58,11 +58,9 @@ char *doctor_text(struct doctor *doctor, const char *format, ...)
 
 void doctor_bad_config(struct doctor *doctor, const struct error *err)
 {
-    DOCTOR_FINDING(
-        doctor, "config", DOCTOR_FAIL, .found = err->text,
-        .cost = "The program that reads this part of the file does not start.",
-        .fix = doctor_text(doctor, "sudoedit %s",
-                           doctor->config ? config_file(doctor->config) : CONFIG_DEFAULT_PATH));
+    DOCTOR_FINDING(doctor, "config", DOCTOR_FAIL, .found = err->text,
+                   .cost = "The program that reads this part of the file does not start.",
+                   .fix = doctor_text(doctor, "sudoedit %s", doctor->config_path));
 }
 
 bool doctor_read(struct doctor *doctor, const struct config_section *section, const char *name,

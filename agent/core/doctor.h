@@ -24,6 +24,7 @@ struct doctor_finding {
 
 struct doctor {
     enum doctor_role role;
+    const char *config_path;
     struct config *config;
     struct cluster_config cluster;
 
@@ -31,11 +32,11 @@ struct doctor {
     json_t *hub_status; /* what `muster status --json` prints; NULL if the hub did not answer */
     const char *hub_socket;
     int64_t hub_max_wait_usec;
-    bool hub_sets_address;
+    bool hub_sets_address, hub_observes;
     /* The script gate's part of the configuration. */
     int64_t gate_max_wait_usec;
-    const char *gate_slurm_conf;
     struct strv gate_programs;
+    struct strv partitions; /* [hub] partitions; belongs to config */
 
     /* The account that must be able to use the key and the site's programs. A scheduler sets it. */
     const char *service_user;
@@ -47,6 +48,7 @@ struct doctor {
 struct doctor_provider {
     const char *name; /* as in [cluster] scheduler or [power] provider */
     /* Each is optional. */
+    void (*check_config)(struct doctor *doctor); /* for faults that no single key shows */
     void (*controller)(struct doctor *doctor);
     void (*node)(struct doctor *doctor);
     /* 1 if this host is one of the scheduler's controllers, 0 if not, negative if not known. */

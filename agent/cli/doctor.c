@@ -1,0 +1,140 @@
+#include "cli/doctor.h"
+
+#include <getopt.h>
+
+#include "cli/cli.h"
+#include "cli/node_providers.h"
+#include "doctor/examine.h"
+#include "doctor/node.h"
+
+struct request {
+    const char *config_path, *role;
+    bool json, config_only, help;
+};
+
+static void print_help(bool whole)
+{
+    printf(
+        "Usage: %s doctor [--json] [--config-only]%s\n\n"
+        "Examines this host's configuration and the scheduler's, and changes nothing. Prints what\n"
+        "each finding costs, and the line that mends it. Exits 1 if one is a failure.\n\n"
+        "  --json                  print JSON\n"
+        "  --config-only           check only the configuration file\n%s"
+        "  --config FILE           read FILE in place of " CONFIG_DEFAULT_PATH "\n",
+        whole ? "muster" : "muster-agent", whole ? " [--role controller|node]" : "",
+        whole ? "  --role controller|node  what this host is, if the scheduler's word is wrong\n"
+              : "");
+}
+
+static bool parse(int argc, char **argv, bool whole, struct request *request)
+{
+    static const struct option options[] = {
+        {"json", no_argument, NULL, 'j'},       {"config-only", no_argument, NULL, 'o'},
+        {"role", required_argument, NULL, 'r'}, {"config", required_argument, NULL, OPTION_CONFIG},
+        {"help", no_argument, NULL, 'h'},       {0},
+    };
+    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) >= 0;) {
+        if (option == '?')
+            return false;
+        request->json |= option == 'j';
+        request->config_only |= option == 'o';
+        request->help |= option == 'h';
+        request->role = option == 'r' ? optarg : request->role;
+        request->config_path = option == OPTION_CONFIG ? optarg : request->config_path;
+    }
+    if (optind < argc)
+        fprintf(stderr, "doctor takes no arguments; name a file with --config\n");
+    else if (request->role && !streq(request->role, "node") &&
+             !(whole && streq(request->role, "controller")))
+        fprintf(stderr, "--role must be %s\n", whole ? "controller or node" : "node");
+    else
+        return true;
+    return false;
+}
+
+static enum doctor_role guess_role(struct doctor *doctor, const struct doctor_provider *scheduler)
+{
+    int known = scheduler && scheduler->is_controller ? scheduler->is_controller(doctor) : -1;
+    bool for_hub = config_has(doctor->config, "hub", NULL, NULL);
+    bool for_agent = config_has(doctor->config, "agent", NULL, NULL);
+    /* One file may serve both ends. */
+    if (for_hub != for_agent)
+        return for_hub ? DOCTOR_CONTROLLER : DOCTOR_NODE;
+    return known == 0 ? DOCTOR_NODE : DOCTOR_CONTROLLER;
+}
+
+static void check_node_config(struct doctor *doctor, struct node_settings *ret)
+{
+    struct error err;
+    CLEANUP(checks_done) struct checks checks = {0};
+    if (node_settings_load(doctor->config, &node_providers, ret, &err) < 0)
+        doctor_bad_config(doctor, &err);
+    if (checks_load(doctor->config, &checks, &err) < 0)
+        doctor_bad_config(doctor, &err);
+}
+
+/* Returns false if the file is faulty, which would make the other findings guesses. */
+static bool examine(struct doctor *doctor, const struct request *request,
+                    const struct doctor_controller *controller)
+{
+    struct error err;
+    const char *named = request->config_path ? request->config_path : getenv("MUSTER_CONFIG");
+    doctor->config_path = is_empty(named) ? CONFIG_DEFAULT_PATH : named;
+    if (cli_load_config(request->config_path, &doctor->config, &err) < 0) {
+        doctor_bad_config(doctor, &err);
+        return false;
+    }
+    if (!doctor_read(doctor, &cluster_section, NULL, &doctor->cluster))
+        return false;
+    const struct doctor_provider *scheduler =
+        doctor_provider_find(doctor_schedulers, doctor->cluster.scheduler);
+    if (controller && !request->role)
+        doctor->role = guess_role(doctor, scheduler);
+
+    struct node_settings node;
+    check_node_config(doctor, &node);
+    if (scheduler && scheduler->check_config)
+        scheduler->check_config(doctor);
+    if (controller)
+        controller->check_config(doctor);
+    if (json_array_size(doctor->findings))
+        return false;
+    bool exists = access(doctor->config_path, F_OK) == 0;
+    doctor_pass(doctor, exists ? "%s is sound" : "%s is absent, so every key has its default",
+                doctor->config_path);
+    if (request->config_only)
+        return true;
+    if (controller && doctor->role == DOCTOR_CONTROLLER) {
+        controller->examine(doctor, scheduler);
+    } else {
+        examine_node(doctor, &node);
+        if (scheduler && scheduler->node)
+            scheduler->node(doctor);
+    }
+    examine_files(doctor);
+    return true;
+}
+
+int doctor_main(int argc, char **argv, const struct doctor_controller *controller)
+{
+    struct request request = {0};
+    if (!parse(argc, argv, controller, &request)) {
+        fprintf(stderr, "Try '%s doctor --help'.\n", controller ? "muster" : "muster-agent");
+        return EXIT_USAGE;
+    }
+    if (request.help) {
+        print_help(controller);
+        return EXIT_SUCCESS;
+    }
+    CLEANUP(doctor_done)
+    struct doctor doctor = {.role = !controller || streq(request.role, "node") ? DOCTOR_NODE
+                                                                               : DOCTOR_CONTROLLER};
+    bool readable = examine(&doctor, &request, controller);
+    int code = examine_print(&doctor, request.json, stdout);
+    return readable ? code : EXIT_USAGE;
+}
+
+int command_agent_doctor(int argc, char **argv)
+{
+    return doctor_main(argc, argv, NULL);
+}

@@ -1,0 +1,18 @@
+/* The doctor's examinations that hold for every scheduler and cloud. */
+#pragma once
+
+#include "core/doctor.h"
+
+/* The configuration file's mode, and the cluster key. */
+void examine_files(struct doctor *doctor);
+
+/* Asks a hub for a challenge, as an agent would first. That changes nothing in the hub. */
+int examine_challenge(const struct address *hub, struct error *err);
+
+/* Reads the hub's and the gate's settings and asks for the hub's status, for the providers. */
+void examine_hub_begin(struct doctor *doctor);
+/* After the scheduler's examination, which names the hub's user. */
+void examine_hub(struct doctor *doctor);
+
+/* Returns the exit code. */
+int examine_print(const struct doctor *doctor, bool as_json, FILE *out);

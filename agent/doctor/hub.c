@@ -1,0 +1,99 @@
+#include "core/local.h"
+#include "doctor/examine.h"
+#include "gate/settings.h"
+#include "hub/settings.h"
+
+#define STATUS_TIMEOUT_USEC (5 * USEC_PER_SEC)
+#define SEE_THE_LOG "journalctl -u muster-hub -n 20"
+
+static void read_gate(struct doctor *doctor)
+{
+    struct gate_settings gate;
+    if (!doctor_read(doctor, &gate_section, NULL, &gate))
+        return;
+    doctor->gate_max_wait_usec = gate.max_wait_usec;
+    STRV_FOREACH(prolog, &gate.prolog) {
+        CLEANUP(strv_done) struct strv argv = {0};
+        struct error err;
+        if (gate_prolog_argv(prolog, &argv, &err) >= 0)
+            strv_add(&doctor->gate_programs, argv.items[0]);
+    }
+}
+
+void examine_hub_begin(struct doctor *doctor)
+{
+    struct hub_settings hub;
+    read_gate(doctor);
+    if (!doctor_read(doctor, &hub_section, NULL, &hub))
+        return;
+    doctor->hub_socket = hub.socket;
+    doctor->hub_max_wait_usec = hub.max_wait_usec;
+    doctor->hub_sets_address = hub.set_address;
+    doctor->hub_observes = hub.mode == HUB_OBSERVE;
+    doctor->partitions = hub.partitions;
+
+    struct error err;
+    JSON_AUTO json_t *request = must(json_pack("{ss}", "command", "status"));
+    if (local_call(hub.socket, request, STATUS_TIMEOUT_USEC, &doctor->hub_status, &err) < 0)
+        DOCTOR_FINDING(doctor, "hub_down", DOCTOR_FAIL, .found = err.text,
+                       .cost = "Jobs start as they would without Muster, and nothing is recorded.",
+                       .fix = "systemctl restart muster-hub");
+}
+
+static void examine_listener(struct doctor *doctor, struct address address)
+{
+    if (after_prefix(address.host, "127.") || streq(address.host, "::1") ||
+        strcaseeq(address.host, "localhost"))
+        DOCTOR_FINDING(doctor, "hub_loopback", DOCTOR_WARN,
+                       .found = doctor_text(doctor, "The hub listens on %s alone.", address.host),
+                       .cost = "No node can push, so the hub learns of each up to a second later.",
+                       .file = doctor->config_path,
+                       .fix = doctor_text(doctor, "[hub]\nlisten = 0.0.0.0:%u", address.port));
+    if (!doctor->hub_status)
+        return;
+    if (streq(address.host, "0.0.0.0") || streq(address.host, "::"))
+        snprintf(address.host, sizeof address.host, "%s",
+                 *address.host == ':' ? "::1" : "127.0.0.1");
+    struct error err;
+    if (examine_challenge(&address, &err) < 0)
+        DOCTOR_FINDING(doctor, "hub_unreachable", DOCTOR_FAIL,
+                       .found = doctor_text(doctor,
+                                            "The hub runs, and does not answer at %s, port %u: %s",
+                                            address.host, address.port, err.text),
+                       .cost = "No node can push, report a failed check or warn of a preemption.",
+                       .fix = "systemctl restart muster-hub");
+    else
+        doctor_pass(doctor, "the hub answers at %s, port %u", address.host, address.port);
+}
+
+static void examine_problems(struct doctor *doctor)
+{
+    const json_t *problems = json_object_get(doctor->hub_status, "problems");
+    for (size_t i = 0; i < json_array_size(problems); i++)
+        DOCTOR_FINDING(doctor, "hub_problem", DOCTOR_WARN,
+                       .found = doctor_text(doctor, "The hub says: %s",
+                                            json_string_value(json_array_get(problems, i)) ?: ""),
+                       .cost = "Until it is mended, jobs may start as they would without Muster, "
+                               "or go unrecorded.",
+                       .fix = SEE_THE_LOG);
+}
+
+void examine_hub(struct doctor *doctor)
+{
+    struct hub_settings hub;
+    if (!doctor_read(doctor, &hub_section, NULL, &hub))
+        return;
+    examine_listener(doctor, hub.listen);
+    examine_problems(doctor);
+    const char *user = doctor->service_user;
+    if (user && !doctor_user_can(doctor, hub.state_dir, W_OK | X_OK))
+        DOCTOR_FINDING(doctor, "state_dir", DOCTOR_FAIL,
+                       .found = doctor_text(doctor, "%s cannot write in %s.", user, hub.state_dir),
+                       .cost = "Nothing is recorded.",
+                       .fix =
+                           doctor_text(doctor, "install -d -m 750 -o %s %s", user, hub.state_dir));
+    if (doctor->hub_observes)
+        DOCTOR_FINDING(doctor, "observing", DOCTOR_WARN, .found = "The hub only observes.",
+                       .cost = "No job starts sooner than it would without Muster.",
+                       .file = doctor->config_path, .fix = "[hub]\nmode = active");
+}

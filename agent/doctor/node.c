@@ -1,0 +1,150 @@
+#include "doctor/node.h"
+
+#include <glob.h>
+
+#include "core/file.h"
+#include "core/wire.h"
+#include "doctor/examine.h"
+#include "node/metadata.h"
+
+#define METADATA_PATIENCE_USEC (3 * USEC_PER_SEC)
+#define COST_OF_NO_HUB                                                                             \
+    "This node goes untimed, its failed checks and preemptions go unheard, and its jobs start up " \
+    "to a second later."
+#define COST_OF_NO_DAEMON "The node never comes up, and its jobs are requeued."
+/* Searched as files, since an image that is being built has no systemd running. */
+#define UNIT_DIRECTORIES                                \
+    "{/etc,/run,/usr/local/lib,/usr/lib,/lib}/systemd/" \
+    "{system,system.control,generator,generator.late}"
+
+struct inquiry {
+    struct doctor *doctor;
+    const struct node_settings *settings;
+    bool ended;
+};
+
+static void on_identified(const char *failure, void *arg)
+{
+    struct inquiry *inquiry = arg;
+    struct doctor *doctor = inquiry->doctor;
+    const char *cloud = inquiry->settings->cloud->name;
+    inquiry->ended = true;
+    if (!failure)
+        doctor_pass(doctor, "this node knows what it is (provider %s)", cloud);
+    else
+        DOCTOR_FINDING(
+            doctor, "metadata_unreachable", DOCTOR_FAIL,
+            .found = doctor_text(doctor, "Provider %s: %s", cloud, failure),
+            .cost = doctor_text(doctor, "Each boot waits %s for the metadata server, in vain.",
+                                FORMAT_DURATION(inquiry->settings->agent.metadata_timeout_usec)),
+            .file = doctor->config_path,
+            .fix = "[agent]\nprovider = static    ; if this is not a cloud's VM");
+}
+
+static void identify(struct doctor *doctor, const struct node_settings *settings,
+                     struct cloud_identity *identity)
+{
+    CLEANUP(sd_event_unrefp) sd_event *loop = NULL;
+    struct error err;
+    struct inquiry inquiry = {doctor, settings, false};
+    if (loop_new(&loop, &err) < 0) {
+        on_identified(err.text, &inquiry);
+        return;
+    }
+    CLEANUP(http_client_freep) struct http_client *http = http_client_new(loop);
+    struct metadata *metadata = metadata_new(loop, http, settings->cloud, settings->metadata_url);
+    metadata_identify(metadata, METADATA_PATIENCE_USEC, identity, on_identified, &inquiry);
+    while (!inquiry.ended && sd_event_run(loop, UINT64_MAX) >= 0)
+        continue;
+    metadata_free(metadata);
+}
+
+static void examine_hubs(struct doctor *doctor, const struct strv *hubs)
+{
+    if (!hubs->count)
+        DOCTOR_FINDING(doctor, "hub_unset", DOCTOR_FAIL,
+                       .found = "Neither [agent] hub nor the metadata key " CLOUD_SETTING_HUB
+                                " names a hub.",
+                       .cost = COST_OF_NO_HUB, .file = doctor->config_path,
+                       .fix = "[agent]\nhub = THE_CONTROLLER");
+    STRV_FOREACH(hub, hubs) {
+        struct address address;
+        struct error err;
+        if (text_to_address(hub, WIRE_PORT, &address, &err) >= 0 &&
+            examine_challenge(&address, &err) >= 0)
+            doctor_pass(doctor, "the hub at %s answers", hub);
+        else
+            DOCTOR_FINDING(doctor, "hub_unreachable", DOCTOR_FAIL,
+                           .found = doctor_text(doctor, "No hub answers at %s: %s", hub, err.text),
+                           .cost = COST_OF_NO_HUB,
+                           .fix = "systemctl start muster-hub    # on the controller; and let "
+                                  "nodes reach its port");
+    }
+}
+
+static void find_unit_files(const char *name, const char *suffix, glob_t *found)
+{
+    const char *at = strchr(name, '@');
+    CLEANUP(freep)
+    char *template = at ? xasprintf("%.*s@%s", (int)(at - name), name, strrchr(name, '.')) : NULL;
+    CLEANUP(freep)
+    char *pattern = xasprintf(UNIT_DIRECTORIES "/{%s,%s}%s", name, at ? template : name, suffix);
+    glob(pattern, GLOB_BRACE, NULL, found);
+}
+
+static bool is_held(const char *unit)
+{
+    CLEANUP(globfree) glob_t found = {0};
+    find_unit_files(unit, "{,.d/*.conf}", &found);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        CLEANUP(freep) char *text = NULL;
+        if (file_read(found.gl_pathv[i], 1 << 20, &text, NULL, NULL) >= 0 && strstr(text, "/hold-"))
+            return true;
+    }
+    return false;
+}
+
+static void examine_unit(struct doctor *doctor, const struct node_settings *settings)
+{
+    const char *unit = settings->agent.start.unit;
+    CLEANUP(globfree) glob_t found = {0};
+    find_unit_files(unit, "", &found);
+    if (!found.gl_pathc)
+        DOCTOR_FINDING(
+            doctor, "unit_missing", DOCTOR_FAIL,
+            .found = doctor_text(doctor, "The agent is to start %s, which is not installed.", unit),
+            .cost = COST_OF_NO_DAEMON, .file = doctor->config_path,
+            .fix = "[agent]\nstart = unit:THE_DAEMONS_UNIT");
+    else if (!is_held(unit))
+        DOCTOR_FINDING(
+            doctor, "unit_not_held", DOCTOR_WARN,
+            .found = doctor_text(doctor, "Nothing makes %s wait for the agent.", unit),
+            .cost =
+                "If it is enabled, it starts at boot, and jobs land before the checks have passed.",
+            .file = doctor_text(doctor, "/etc/systemd/system/%s.d/muster.conf", unit),
+            .fix = doctor_text(
+                doctor, "[Unit]\nAfter=muster-agent.service\nConditionPathExists=!%s/hold-%%n",
+                settings->agent.run_dir));
+    else
+        doctor_pass(doctor, "%s waits for the checks", unit);
+}
+
+void examine_node(struct doctor *doctor, const struct node_settings *settings)
+{
+    const struct agent_config *agent = &settings->agent;
+    CLEANUP(cloud_identity_done) struct cloud_identity identity = {0};
+    identify(doctor, settings, &identity);
+
+    CLEANUP(strv_done) struct strv given = {0};
+    for (char *rest = identity.hub, *hub;
+         agent->metadata_settings && (hub = strsep(&rest, ", \t\r\n"));)
+        if (*hub && given.count < HUBS_LIMIT)
+            strv_add(&given, hub);
+    examine_hubs(doctor, agent->hub.count ? &agent->hub : &given);
+
+    if (agent->start.kind == START_UNIT)
+        examine_unit(doctor, settings);
+    else if (agent->start.kind == START_EXEC && strchr(agent->start.command.items[0], '/'))
+        doctor_check_program(doctor, "start", doctor->config_path, agent->start.command.items[0],
+                             COST_OF_NO_DAEMON);
+}

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "core/doctor.h"
+#include "node/settings.h"
+
+/* The metadata server, the hubs, and what the agent starts. */
+void examine_node(struct doctor *doctor, const struct node_settings *settings);
