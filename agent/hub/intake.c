@@ -35,10 +35,10 @@ static void follow(struct hub *hub, struct node *node, const struct event *event
         boot->stage = BOOT_FAILED;
     } else if (streq(event->type, EVENT_AGENT_STOP) &&
                json_is_true(json_object_get(event->data, "shutdown"))) {
-        boot->outlived = true;
+        boot->shut_down = true;
     } else if (streq(event->type, EVENT_READY)) {
         boot->stage = BOOT_READY;
-        boot->outlived = false;
+        boot->outlived = boot->shut_down = false;
         if (age_usec < FRESH_PUSH_USEC)
             looker_pushed(hub->looker, node);
         else

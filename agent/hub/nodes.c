@@ -47,7 +47,7 @@ void node_free(void *arg)
 
 struct boot *node_live_boot(const struct node *node)
 {
-    return node->boot && !node->boot->outlived ? node->boot : NULL;
+    return node->boot && !node->boot->outlived && !node->boot->shut_down ? node->boot : NULL;
 }
 
 static void emit_about(struct hub *hub, const struct node *node, const char *type, int64_t at_usec,

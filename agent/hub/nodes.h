@@ -22,7 +22,9 @@ struct boot {
     enum boot_stage stage;
     bool seen_up;
     bool address_given; /* to the scheduler */
-    bool outlived; /* its node has gone off since, so another boot may take its place at once */
+    bool outlived;  /* its node has gone off since, so another boot may take its place at once */
+    bool shut_down; /* its agent said so */
+    int64_t admitted_usec;
     int64_t last_seq;
     int64_t last_uptime_usec; /* of its latest request; one that is not later is a replay */
     int64_t kernel_usec;      /* when its uptime was zero */

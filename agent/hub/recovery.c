@@ -94,9 +94,7 @@ static void step_look(struct incident *incident)
 
 static bool is_concerned(struct incident *incident, struct node *node)
 {
-    /* A node that went off and was woken again meanwhile is another VM. */
-    bool woken_since = node->power == NODE_BOOTING && node->off_usec > incident->began_usec;
-    if (woken_since || !trouble_concerns(incident->trouble.kind, node))
+    if (!trouble_concerns(incident->trouble.kind, incident->began_usec, node))
         return false;
     node_failed(incident->recovery->hub, node, incident->class, incident->trouble.reason);
     if (!recovery_may_change(node))
@@ -265,6 +263,9 @@ static void on_event(void *self, const struct event *event)
         retry_watch(recovery->retry, event->job, event->attempt);
     if (!trouble_from_event(event, &trouble))
         return;
+    /* A notice may have waited in the spool. */
+    int64_t age_usec = MAX(clock_wall_usec() - event->at_usec, 0);
+    trouble.in_usec = MAX(trouble.in_usec - age_usec / USEC_PER_SEC * USEC_PER_SEC, 0);
     struct node *node = node_find_or_add(recovery->hub, event->node);
     if (trouble.kind == TROUBLE_TIMEOUT)
         node_failed(recovery->hub, node, trouble.class, trouble.reason);

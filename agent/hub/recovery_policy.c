@@ -73,8 +73,13 @@ bool trouble_from_event(const struct event *event, struct trouble *ret)
     return event->node;
 }
 
-bool trouble_concerns(enum trouble_kind kind, const struct node *node)
+bool trouble_concerns(enum trouble_kind kind, int64_t heard_usec, const struct node *node)
 {
+    /* A node that has gone off since, or has another boot, is another VM. */
+    const struct boot *boot = node->boot;
+    bool same_boot = boot && !boot->outlived && boot->admitted_usec <= heard_usec;
+    if (node->off_usec > heard_usec)
+        return false;
     bool booting = node->power == NODE_BOOTING, up = node->power == NODE_UP;
     switch (kind) {
     case TROUBLE_POWER:
@@ -83,10 +88,11 @@ bool trouble_concerns(enum trouble_kind kind, const struct node *node)
         return booting && !node_live_boot(node);
     case TROUBLE_BOOT:
         /* A node that answers the scheduler is up, whatever some agent says. */
-        return booting || (up && node->silent);
+        return same_boot && boot->stage == BOOT_FAILED && (booting || (up && node->silent));
     case TROUBLE_VANISHED:
-    case TROUBLE_NOTICE:
         return booting || up;
+    case TROUBLE_NOTICE:
+        return same_boot && (booting || up);
     case TROUBLE_TIMEOUT:
         break;
     }

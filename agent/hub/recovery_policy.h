@@ -39,7 +39,7 @@ bool trouble_from_event(const struct event *event, struct trouble *ret);
 
 /* Whether, as the scheduler shows the node now, the trouble is still that of its present power-up.
  */
-bool trouble_concerns(enum trouble_kind kind, const struct node *node);
+bool trouble_concerns(enum trouble_kind kind, int64_t heard_usec, const struct node *node);
 
 /* False for a node that someone else has drained or set down. */
 bool recovery_may_change(const struct node *node);

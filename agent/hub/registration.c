@@ -34,6 +34,7 @@ static struct boot *boot_new(const char *id, const json_t *identity, const char 
 {
     struct boot *boot = NEW(struct boot);
     snprintf(boot->id, sizeof boot->id, "%s", id);
+    boot->admitted_usec = clock_monotonic_usec();
     boot->instance_id = xstrdup(json_get_string(identity, "instance_id"));
     const char *address = json_get_string(identity, "address");
     boot->address = xstrdup(is_ip_address(address) ? address : peer);

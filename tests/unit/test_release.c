@@ -173,16 +173,34 @@ static void recovery_leaves_alone_what_others_have_done(UNUSED void **state)
     assert_true(recovery_may_change(&first));
 }
 
+#define HEARD SECONDS(50)
+
+static void a_notice_never_takes_down_a_later_vm(UNUSED void **state)
+{
+    struct boot boot = {.shut_down = true};
+    first.boot = &boot;
+    assert_true(trouble_concerns(TROUBLE_NOTICE, HEARD, &first));
+    boot.admitted_usec = HEARD + 1;
+    assert_false(trouble_concerns(TROUBLE_NOTICE, HEARD, &first));
+    boot = (struct boot){.outlived = true};
+    assert_false(trouble_concerns(TROUBLE_NOTICE, HEARD, &first));
+    first.boot = NULL;
+    first.off_usec = HEARD + 1;
+    assert_false(trouble_concerns(TROUBLE_VANISHED, HEARD, &first));
+}
+
 static void no_failure_report_takes_down_a_node_that_is_up(UNUSED void **state)
 {
-    assert_false(trouble_concerns(TROUBLE_BOOT, &first));
-    assert_false(trouble_concerns(TROUBLE_POWER, &first));
-    assert_false(trouble_concerns(TROUBLE_PROGRAM, &first));
+    first.boot = &(struct boot){.stage = BOOT_FAILED};
+    assert_false(trouble_concerns(TROUBLE_BOOT, HEARD, &first));
+    first.boot = NULL;
+    assert_false(trouble_concerns(TROUBLE_POWER, HEARD, &first));
+    assert_false(trouble_concerns(TROUBLE_PROGRAM, HEARD, &first));
     first.power = NODE_BOOTING;
-    assert_true(trouble_concerns(TROUBLE_PROGRAM, &first));
-    first.boot = &(struct boot){0};
-    assert_false(trouble_concerns(TROUBLE_PROGRAM, &first));
-    assert_true(trouble_concerns(TROUBLE_BOOT, &first));
+    assert_true(trouble_concerns(TROUBLE_PROGRAM, HEARD, &first));
+    first.boot = &(struct boot){.stage = BOOT_FAILED};
+    assert_false(trouble_concerns(TROUBLE_PROGRAM, HEARD, &first));
+    assert_true(trouble_concerns(TROUBLE_BOOT, HEARD, &first));
     first.boot = NULL;
 }
 
@@ -218,6 +236,7 @@ int main(void)
         cmocka_unit_test_setup(a_job_that_left_gets_its_true_outcome, reset),
         cmocka_unit_test_setup(looks_after_a_push_slow_down_and_spare_a_busy_controller, reset),
         cmocka_unit_test_setup(recovery_leaves_alone_what_others_have_done, reset),
+        cmocka_unit_test_setup(a_notice_never_takes_down_a_later_vm, reset),
         cmocka_unit_test_setup(no_failure_report_takes_down_a_node_that_is_up, reset),
         cmocka_unit_test_setup(only_notices_that_end_the_vm_are_trouble, reset),
     };
