@@ -4,6 +4,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "cli/cli.h"
+#include "cli/power_providers.h"
 #include "cli/schedulers.h"
 #include "core/log.h"
 #include "hub/address.h"
@@ -18,6 +19,7 @@
 
 static const struct hub_module *const modules[] = {
     &power_programs_module,
+    &power_module,
     &recovery_module,
     &address_module,
     &cycle_module,

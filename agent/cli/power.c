@@ -3,16 +3,21 @@
 #include <getopt.h>
 
 #include "cli/cli.h"
+#include "cli/power_providers.h"
+#include "core/file.h"
 #include "core/gate.h"
 #include "core/hostlist.h"
 #include "core/local.h"
 #include "core/log.h"
 #include "core/power.h"
-#include "hub/power_request.h"
+#include "hub/power_disk.h"
 #include "hub/settings.h"
 #include "providers/exec/exec.h"
 
 #define HUB_PATIENCE_USEC USEC_PER_SEC
+#define HUB_GLANCE_USEC (250 * USEC_PER_MSEC)
+#define HUB_NEEDED_USEC (10 * USEC_PER_SEC)
+#define RESUME_FILE_LIMIT (256 << 20)
 
 static const char *const summaries[] = {
     [POWER_RESUME] = "Powers the nodes up, as Slurm's ResumeProgram.",
@@ -113,17 +118,71 @@ static int run_program(struct invocation *call)
     return exec_pass_on(&result);
 }
 
+/* Slurm closes the file when this program ends. Without it, each node is made by itself. */
+static void read_jobs(struct power_request *request)
+{
+    const char *path = getenv("SLURM_RESUME_FILE");
+    /* Only the call for a job's reboot has a job's id, and it has no file. */
+    request->reboot = is_empty(path) && !is_empty(getenv("SLURM_JOB_ID"));
+    CLEANUP(freep) char *text = NULL;
+    size_t size;
+    struct error err;
+    if (!is_empty(path) && (file_read(path, RESUME_FILE_LIMIT, &text, &size, &err) < 0 ||
+                            power_request_read_jobs(request, text, size, &err) < 0))
+        log_warning("going on without SLURM_RESUME_FILE: %s", err.text);
+}
+
+/* The file is for a hub that is down or dies; the socket is for speed, and for a full disk. */
+static int hand_over(const struct invocation *call)
+{
+    struct error err, unwritten;
+    struct hub_settings hub;
+    if (config_read(call->config, &hub_section, NULL, &hub, &err) < 0)
+        return fail(&err, EXIT_USAGE);
+    JSON_AUTO json_t *json = power_request_encode(&call->request, POWER_COMMAND);
+    bool written = power_spool_write(hub.state_dir, json, &unwritten) >= 0;
+    JSON_AUTO json_t *reply = NULL;
+    int r = local_call(hub.socket, json, written ? HUB_GLANCE_USEC : HUB_NEEDED_USEC, &reply, &err);
+    if (r < 0 && !written) {
+        error_format(&err, "the request is lost: %s; and %s", unwritten.text, err.text);
+        return fail(&err, EXIT_FAILURE);
+    }
+    if (r < 0)
+        log_warning("the request is kept in %s for the hub: %s", hub.state_dir, err.text);
+    const char *unknown = json_get_string(reply, "unknown");
+    if (!unknown || call->request.verb != POWER_RESUME)
+        return EXIT_SUCCESS;
+    error_format(&err, "no [nodeset] section lists %.200s; add it to one, and restart the hub",
+                 unknown);
+    return fail(&err, EXIT_FAILURE);
+}
+
 static int carry_out(struct invocation *call, const char *config_path)
 {
     struct error err;
+    const struct power_provider *provider;
     if (cli_load_config(config_path, &call->config, &err) < 0 ||
-        power_config_read(call->config, &call->power, &err) < 0)
+        power_config_read(call->config, &call->power, &err) < 0 ||
+        power_providers_find(call->config, &provider, &err) < 0)
         return fail(&err, EXIT_USAGE);
-    if (strcaseeq(call->power.provider, "exec"))
+    if (!call->power.provider) {
+        error_format(&err, "%s names no power provider; set [power] provider to exec or gce",
+                     config_file(call->config));
+        return fail(&err, EXIT_USAGE);
+    }
+    if (!provider)
         return run_program(call);
-    error_format(&err, "%s names no power provider; set [power] provider = exec",
-                 config_file(call->config));
-    return fail(&err, EXIT_USAGE);
+
+    if (hostlist_expand(call->arguments[0], &call->request.nodes, &err) < 0)
+        return fail(&err, EXIT_USAGE);
+    if (!call->request.nodes.count)
+        return cli_usage_error(power_verb_names[call->request.verb], "the hostlist is empty");
+    if (call->request.verb == POWER_RESUME)
+        read_jobs(&call->request);
+    if (!call->dry_run)
+        return hand_over(call);
+    int r = power_dry_run(call->config, provider, &call->request, &err);
+    return r < 0 ? cli_fail(&err, r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE) : EXIT_SUCCESS;
 }
 
 static int run(enum power_verb verb, int argc, char **argv)

@@ -48,6 +48,14 @@ struct vm {
     int64_t started_usec; /* wall clock; 0 if not known */
 };
 
+static inline bool vm_is_live(const struct vm *vm)
+{
+    return vm->state == VM_STARTING || vm->state == VM_RUNNING;
+}
+
+/* Copies text, which may be NULL, into one of the arrays of a VM or an order. */
+#define VM_SET(field, text) snprintf(field, sizeof(field), "%s", (const char *){text} ?: "")
+
 /* One change to VMs of one zone, safe to repeat under its id. Only VM_CREATE has several names. */
 struct vm_order {
     char id[37]; /* a UUID */
@@ -66,6 +74,7 @@ enum power_fault {
     POWER_QUOTA,
     POWER_CONFLICT, /* the name is taken, or the VM is not in the state that was assumed */
     POWER_NOT_FOUND,
+    POWER_PARTIAL, /* a listing that lacks some zones */
     POWER_ERROR,
 };
 
@@ -101,11 +110,11 @@ struct power_provider {
     void (*send)(void *self, const struct vm_order *order, power_done_fn *done, void *arg);
     /* Whether an order that was sent arrived: POWER_NOT_FOUND if it did not. */
     void (*find)(void *self, const struct vm_order *order, power_done_fn *done, void *arg);
-    /* Waits a while for the operation. Once a create has ended, calls each for every VM that it
-     * made; the fault is then about the others. */
+    /* Waits a while for the operation, if it is not NULL. Once a create has ended, calls each for
+     * every VM that has one of its names; the fault is then about those that it did not make. */
     void (*follow)(void *self, const struct vm_order *order, const char *operation,
                    power_vm_fn *each, power_done_fn *done, void *arg);
-    /* Prints the request that send would make. */
+    /* Prints the request that send would make, also after a fault. May end at once. */
     void (*print)(void *self, const struct vm_order *order, FILE *out, power_done_fn *done,
                   void *arg);
 

@@ -6,7 +6,7 @@ json_t *power_failure_data(const char *class, const char *reason, bool final)
                           json_text(reason, POWER_REASON_LIMIT), "final", final));
 }
 
-void power_announce(struct hub *hub, enum power_verb verb, const char *node, int64_t at_usec)
+struct event power_call_event(enum power_verb verb, const char *node, int64_t at_usec)
 {
     struct event event = {.type = verb == POWER_RESUME ? EVENT_RESUME : EVENT_SUSPEND,
                           .at_usec = at_usec,
@@ -15,7 +15,7 @@ void power_announce(struct hub *hub, enum power_verb verb, const char *node, int
         event.type = EVENT_POWER_FAILED;
         event.data = power_failure_data("timeout", "not up within ResumeTimeout", true);
     }
-    hub_emit(hub, &event);
+    return event;
 }
 
 void power_status_add(json_t *status, const char *list, json_t *item)

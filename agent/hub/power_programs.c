@@ -66,8 +66,10 @@ static void hear_node(struct programs *programs, const struct power_request *req
     if (request->at_usec != call->at_usec) {
         call->at_usec = request->at_usec;
         replace_string(&call->failure, NULL);
-        if (request->failure || now - request->at_usec < POWER_FRESH_USEC)
-            power_announce(programs->hub, request->verb, node, request->at_usec);
+        if (request->failure || now - request->at_usec < POWER_FRESH_USEC) {
+            struct event event = power_call_event(request->verb, node, request->at_usec);
+            hub_emit(programs->hub, &event);
+        }
     }
     if (request->failure && request->verb == POWER_RESUME) {
         replace_string(&call->failure, request->failure);

@@ -48,6 +48,7 @@ class Network:
         self.root = root  # A directory, or several joined by colons, the top layer first.
         self.users = dict(USERS)
         self.hosts = []
+        self.on_close = []  # Called before the hosts end: for emulators that could still boot one.
         self.netns = ns.new_network()
         self.dir = Path(tempfile.mkdtemp(prefix="muster-lab-"))
         self.dir.chmod(0o1777)
@@ -81,6 +82,8 @@ class Network:
         return _listen(self.netns, self.ADDRESS, port)
 
     def close(self):
+        for function in self.on_close:
+            function()
         for host in self.hosts:
             host.close()
         for fd in self._lifeline_end, self.lifeline, self.netns:

@@ -1,0 +1,17 @@
+/* The clouds in which the hub can make VMs. */
+#pragma once
+
+#include "core/power.h"
+#include "hub/hub.h"
+#include "hub/power_request.h"
+
+/* The one that [power] provider names. *ret is NULL if that is exec, or is not set. */
+int power_providers_find(struct config *config, const struct power_provider **ret,
+                         struct error *err);
+
+extern const struct hub_module power_module;
+
+/* Prints the first requests that the hub would make to the cloud, given the VMs that are there now
+ * and a scheduler that agrees. It only reads. -EINVAL is bad configuration. */
+int power_dry_run(struct config *config, const struct power_provider *provider,
+                  const struct power_request *request, struct error *err);

@@ -1,0 +1,25 @@
+/* Calls to the Compute API: the token from the metadata server, and a pace that keeps reads and
+ * writes each under the rate limit. Only a refused token is tried again here. */
+#pragma once
+
+#include "core/http.h"
+#include "providers/gce/resources.h"
+
+struct gce_api;
+
+/* body is an object if there is no fault. */
+typedef void gce_api_fn(const struct gce_fault *fault, json_t *body, void *arg);
+
+/* config and http must outlast it. */
+struct gce_api *gce_api_new(sd_event *loop, struct http_client *http,
+                            const struct gce_config *config);
+void gce_api_free(struct gce_api *api); /* cancels what is under way, without calling done */
+
+/* path begins with "projects/". body may be NULL. done is called once, later. */
+void gce_api_call(struct gce_api *api, const char *method, const char *path, const json_t *body,
+                  gce_api_fn *done, void *arg);
+
+char *gce_api_url(const struct gce_config *config, const char *path);
+
+/* Whether the last attempt to get a token worked. */
+bool gce_api_has_token(const struct gce_api *api);

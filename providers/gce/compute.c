@@ -1,0 +1,224 @@
+#include "providers/gce/compute.h"
+
+#include "providers/gce/task.h"
+
+static void gce_destroy(void *self)
+{
+    struct gce *gce = self;
+    gce_api_free(gce->api);
+    http_client_free(gce->http);
+    for (struct gce_task *task = LIST_FIRST(&gce->tasks), *next; task; task = next) {
+        next = LIST_NEXT(task, link);
+        gce_task_free(task);
+    }
+    json_decref(gce->keys);
+    gce_config_done(&gce->config);
+    free(gce);
+}
+
+static int gce_create(sd_event *loop, struct config *config, char *const *cluster, void **ret,
+                      struct error *err)
+{
+    struct gce *gce = NEW(struct gce);
+    int r = gce_config_read(config, &gce->config, err);
+    if (r < 0) {
+        gce_destroy(gce);
+        return r;
+    }
+    gce->cluster = cluster;
+    gce->http = http_client_new(loop);
+    gce->api = gce_api_new(loop, gce->http, &gce->config);
+    *ret = gce;
+    return 0;
+}
+
+static const struct nodeset *gce_nodeset_of(void *self, const char *node)
+{
+    const struct gce_nodeset *set = map_get(&((struct gce *)self)->config.nodes, node);
+    return set ? &set->base : NULL;
+}
+
+static void on_listed_instance(struct gce_task *task, const json_t *item)
+{
+    const char *project = task->gce->config.projects.items[task->project];
+    struct vm vm;
+    if (!gce_parse_instance(item, project, *task->gce->cluster, &vm))
+        task->incomplete = true;
+    else if (vm.ours) /* ownership never rests on the server's filter alone */
+        task->each(&vm, task->arg);
+}
+
+static void list_project(struct gce_task *task);
+
+static void on_project_listed(struct gce_task *task, const struct gce_fault *fault)
+{
+    size_t projects = task->gce->config.projects.count;
+    if (fault->kind != POWER_OK) {
+        task->fault = *fault;
+        task->projects_failed++;
+    }
+    if (++task->project < projects) {
+        list_project(task);
+        return;
+    }
+    if (task->incomplete && !task->projects_failed)
+        snprintf(task->fault.reason, sizeof task->fault.reason, "some zones did not answer");
+    if (task->projects_failed < projects && (task->projects_failed || task->incomplete))
+        task->fault.kind = POWER_PARTIAL;
+    gce_task_end(task, &task->fault);
+}
+
+/* Aggregated, so that a VM is found also in a zone that has left the configuration. */
+static void list_project(struct gce_task *task)
+{
+    const struct gce *gce = task->gce;
+    CLEANUP(freep)
+    char *filter = gce_filter("labels." GCE_CLUSTER_LABEL, GCE_LABEL_VALUE(*gce->cluster));
+    gce_task_list(task,
+                  xasprintf("projects/%s/aggregated/instances?%s&returnPartialSuccess=true&fields="
+                            "kind,nextPageToken,unreachables,items/*/warning/code,"
+                            "items/*/instances(" GCE_INSTANCE_FIELDS ")",
+                            gce->config.projects.items[task->project], filter),
+                  on_listed_instance, on_project_listed);
+}
+
+static void gce_list(void *self, power_vm_fn *each, power_done_fn *done, void *arg)
+{
+    list_project(gce_task_new(self, each, done, arg));
+}
+
+static void on_got(const struct gce_fault *fault, json_t *body, void *arg)
+{
+    struct gce_task *task = arg;
+    struct vm vm = task->vm;
+    if (fault->kind == POWER_NOT_FOUND ||
+        gce_parse_instance(body, task->vm.project, *task->gce->cluster, &vm)) {
+        task->each(&vm, task->arg);
+        gce_task_end(task, &(struct gce_fault){0});
+    } else if (body) {
+        gce_task_end(task,
+                     &(struct gce_fault){.kind = POWER_UNSURE, .reason = "the reply is not a VM"});
+    } else {
+        gce_task_end(task, fault);
+    }
+}
+
+static void gce_get(void *self, const struct vm *where, power_vm_fn *each, power_done_fn *done,
+                    void *arg)
+{
+    struct gce_task *task = gce_task_new(self, each, done, arg);
+    task->vm = *where;
+    task->vm.state = VM_ABSENT;
+    CLEANUP(freep)
+    char *path = xasprintf("projects/%s/zones/%s/instances/%s?fields=" GCE_INSTANCE_FIELDS,
+                           where->project, where->zone, where->name);
+    gce_api_call(task->gce->api, "GET", path, NULL, on_got, task);
+}
+
+static void on_sent(const struct gce_fault *fault, json_t *operation, void *arg)
+{
+    struct gce_task *task = arg;
+    task->operation = xstrdup(json_get_string(operation, "name"));
+    if (operation && is_empty(task->operation))
+        gce_task_end(task, &(struct gce_fault){.kind = POWER_UNSURE,
+                                               .reason = "the reply is not an operation"});
+    else
+        gce_task_end(task, fault);
+}
+
+static json_t *body_of(const struct gce_task *task)
+{
+    return task->order->verb == VM_CREATE ? gce_create_body(task->order, *task->gce->cluster)
+                                          : NULL;
+}
+
+static void send_now(struct gce_task *task, const struct gce_fault *fault)
+{
+    if (fault->kind != POWER_OK) {
+        gce_task_end(task, fault);
+        return;
+    }
+    CLEANUP(freep) char *path = gce_order_path(task->order);
+    JSON_AUTO json_t *body = body_of(task);
+    gce_api_call(task->gce->api, gce_order_method(task->order), path, body, on_sent, task);
+}
+
+static void prepare(struct gce_task *task, const struct vm_order *order, gce_step_fn *next)
+{
+    task->order = order;
+    if (order->verb == VM_CREATE)
+        gce_task_read_template(task, next);
+    else
+        next(task, &(struct gce_fault){0});
+}
+
+static void gce_send(void *self, const struct vm_order *order, power_done_fn *done, void *arg)
+{
+    prepare(gce_task_new(self, NULL, done, arg), order, send_now);
+}
+
+static void print_now(struct gce_task *task, const struct gce_fault *fault)
+{
+    CLEANUP(freep) char *path = gce_order_path(task->order);
+    CLEANUP(freep) char *url = gce_api_url(&task->gce->config, path);
+    fprintf(task->out, "%s %s\n", gce_order_method(task->order), url);
+    JSON_AUTO json_t *body = body_of(task);
+    if (body && json_dumpf(body, task->out, JSON_INDENT(2)) == 0)
+        fputc('\n', task->out);
+    gce_task_end(task, fault);
+}
+
+static void gce_print(void *self, const struct vm_order *order, FILE *out, power_done_fn *done,
+                      void *arg)
+{
+    struct gce_task *task = gce_task_new(self, NULL, done, arg);
+    task->out = out;
+    prepare(task, order, print_now);
+}
+
+/* The operations of a bulk's single VMs may carry the same request id. */
+static void on_found_operation(struct gce_task *task, const json_t *operation)
+{
+    bool bulk = streq(json_get_string(operation, "operationType"), "bulkInsert");
+    if (streq(json_get_string(operation, "clientOperationId"), task->order->id) &&
+        bulk == (task->order->verb == VM_CREATE))
+        replace_string(&task->operation, json_get_string(operation, "name"));
+}
+
+static void on_searched(struct gce_task *task, const struct gce_fault *fault)
+{
+    if (task->operation)
+        gce_task_end(task, &(struct gce_fault){0});
+    else if (fault->kind == POWER_OK)
+        gce_task_end(task, &(struct gce_fault){.kind = POWER_NOT_FOUND});
+    else
+        gce_task_end(task, fault);
+}
+
+/* That a repeated request returns its first operation is not documented, so this asks instead. */
+static void gce_find(void *self, const struct vm_order *order, power_done_fn *done, void *arg)
+{
+    struct gce_task *task = gce_task_new(self, NULL, done, arg);
+    task->order = order;
+    CLEANUP(freep) char *filter = gce_filter("clientOperationId", order->id);
+    gce_task_list(
+        task, xasprintf("projects/%s/zones/%s/operations?%s", order->project, order->zone, filter),
+        on_found_operation, on_searched);
+}
+
+const struct power_provider gce_power_provider = {
+    .name = "gce",
+    .order_limit = 5000,
+    .creates_limit = 10,
+    .creating_limit = 8000,
+    .create = gce_create,
+    .destroy = gce_destroy,
+    .nodeset_of = gce_nodeset_of,
+    .list = gce_list,
+    .get = gce_get,
+    .send = gce_send,
+    .find = gce_find,
+    .follow = gce_follow,
+    .print = gce_print,
+    .verify = gce_verify,
+};

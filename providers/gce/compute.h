@@ -1,0 +1,6 @@
+/* The power provider for Google Compute Engine. */
+#pragma once
+
+#include "core/power.h"
+
+extern const struct power_provider gce_power_provider;

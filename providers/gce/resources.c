@@ -1,0 +1,214 @@
+#include "providers/gce/resources.h"
+
+#include <time.h>
+
+/* Replies spell a reason in camelCase and operations in UPPER_CASE. A later row says more than an
+ * earlier one. Each matches as a prefix. */
+static const struct {
+    const char *code;
+    enum power_fault kind;
+} known_errors[] = {
+    {"VM_MIN_COUNT_NOT_REACHED", POWER_STOCKOUT}, /* its cause, if any, follows it */
+    {"", POWER_ERROR},
+    {"backendError", POWER_UNSURE},
+    {"internalError", POWER_UNSURE},
+    {"INTERNAL_ERROR", POWER_THROTTLED},
+    {"SERVICE_UNAVAILABLE", POWER_THROTTLED},
+    {"TIMEOUT", POWER_STOCKOUT},
+    {"notFound", POWER_NOT_FOUND},
+    {"RESOURCE_NOT_FOUND", POWER_NOT_FOUND},
+    {"resourceNotReady", POWER_CONFLICT},
+    {"RESOURCE_NOT_READY", POWER_CONFLICT},
+    {"rateLimitExceeded", POWER_THROTTLED},
+    {"userRateLimitExceeded", POWER_THROTTLED},
+    {"RATE_LIMIT_EXCEEDED", POWER_THROTTLED},
+    {"RESOURCE_OPERATION_RATE_EXCEEDED", POWER_THROTTLED},
+    {"alreadyExists", POWER_CONFLICT},
+    {"RESOURCE_ALREADY_EXISTS", POWER_CONFLICT},
+    {"insufficientCapacity", POWER_STOCKOUT},
+    {"ZONE_RESOURCE_POOL_EXHAUSTED", POWER_STOCKOUT},
+    {"RESOURCE_POOL_EXHAUSTED", POWER_STOCKOUT},
+    {"quotaExceeded", POWER_QUOTA},
+    {"QUOTA_EXCEEDED", POWER_QUOTA},
+};
+#define RANK_UNKNOWN 2
+
+static void add_error(struct gce_fault *fault, const char *code, const char *message)
+{
+    int rank = RANK_UNKNOWN;
+    for (size_t i = 0; code && i < ARRAY_LEN(known_errors); i++)
+        if (*known_errors[i].code && after_prefix(code, known_errors[i].code))
+            rank = (int)i + 1;
+    if (rank <= fault->rank)
+        return;
+    fault->rank = rank;
+    fault->kind = known_errors[rank - 1].kind;
+    CLEANUP(freep) char *text = xasprintf("%s: %s", code ? code : "error", message ? message : "");
+    CLEANUP(freep) char *clean = text_clean(text, sizeof fault->reason - 1, false);
+    snprintf(fault->reason, sizeof fault->reason, "%s", clean);
+}
+
+void gce_fault_of_reply(long status, const json_t *body, struct gce_fault *ret)
+{
+    *ret = (struct gce_fault){0};
+    const json_t *error = json_object_get(body, "error"), *item;
+    size_t i;
+    json_array_foreach(json_object_get(error, "errors"), i, item)
+        add_error(ret, json_get_string(item, "reason"), json_get_string(item, "message"));
+    if (ret->rank > RANK_UNKNOWN)
+        return;
+    if (!ret->rank) {
+        const char *message = json_get_string(error, "message");
+        char code[32];
+        snprintf(code, sizeof code, "HTTP %ld", status);
+        add_error(ret, code, message ? message : "the reply is not the API's JSON");
+    }
+    /* Only now does the status count. A page from a proxy or a front end proves nothing: above all,
+     * its 404 does not mean that a VM is gone. */
+    if (status == 429)
+        ret->kind = POWER_THROTTLED;
+    else
+        ret->kind = status >= 500 || status == 408 || !error ? POWER_UNSURE : POWER_ERROR;
+}
+
+void gce_fault_add_operation(struct gce_fault *fault, const json_t *operation)
+{
+    const json_t *error = json_object_get(operation, "error"), *item;
+    size_t i;
+    json_array_foreach(json_object_get(error, "errors"), i, item)
+        add_error(fault, json_get_string(item, "code"), json_get_string(item, "message"));
+    if (error && !fault->rank)
+        add_error(fault, NULL, json_get_string(operation, "httpErrorMessage"));
+}
+
+int64_t gce_bulk_created(const json_t *operation)
+{
+    json_t *zones = json_object_get(
+        json_object_get(operation, "instancesBulkInsertOperationMetadata"), "perLocationStatus");
+    int64_t created = 0;
+    const char *zone;
+    const json_t *status;
+    json_object_foreach(zones, zone, status)
+        if (json_get_integer(status, "deletedVmCount", 0) == 0)
+            created += MIN(MAX(json_get_integer(status, "createdVmCount", 0), 0), INT32_MAX);
+    return json_object_size(zones) ? created : -1;
+}
+
+const char *gce_link_name(const char *link)
+{
+    return link ? basename(link) : "";
+}
+
+int64_t gce_parse_time(const char *text)
+{
+    struct tm time = {0}, offset = {0};
+    const char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%S", &time) : NULL;
+    if (!rest)
+        return 0;
+    int64_t usec = 0;
+    if (*rest == '.')
+        for (int64_t unit = USEC_PER_SEC / 10; *++rest >= '0' && *rest <= '9'; unit /= 10)
+            usec += (*rest - '0') * unit;
+    rest = strptime(rest, "%z", &offset);
+    return rest && !*rest ? (timegm(&time) - offset.tm_gmtoff) * USEC_PER_SEC + usec : 0;
+}
+
+static enum vm_state state_of(const char *status)
+{
+    static const struct {
+        const char *status;
+        enum vm_state state;
+    } states[] = {
+        {"RUNNING", VM_RUNNING},     {"STOPPING", VM_STOPPING},       {"PENDING_STOP", VM_STOPPING},
+        {"SUSPENDING", VM_STOPPING}, {"DEPROVISIONING", VM_STOPPING}, {"TERMINATED", VM_STOPPED},
+        {"STOPPED", VM_STOPPED},     {"SUSPENDED", VM_SUSPENDED},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(states); i++)
+        if (streq(status, states[i].status))
+            return states[i].state;
+    return VM_STARTING; /* also REPAIRING and whatever is new: nothing is given up on for those */
+}
+
+bool gce_parse_instance(const json_t *instance, const char *project, const char *cluster,
+                        struct vm *ret)
+{
+    const char *name = json_get_string(instance, "name");
+    const char *zone = gce_link_name(json_get_string(instance, "zone"));
+    const char *status = json_get_string(instance, "status");
+    if (!text_is_name(name) || !text_is_name(zone) || !status)
+        return false;
+    const char *label = json_get_string(json_object_get(instance, "labels"), GCE_CLUSTER_LABEL);
+    int64_t created = gce_parse_time(json_get_string(instance, "creationTimestamp"));
+    int64_t started = gce_parse_time(json_get_string(instance, "lastStartTimestamp"));
+    *ret = (struct vm){.state = state_of(status),
+                       .ours = streq(label, GCE_LABEL_VALUE(cluster)),
+                       .started_usec = MAX(created, started)};
+    VM_SET(ret->name, name);
+    VM_SET(ret->project, project);
+    VM_SET(ret->zone, zone);
+    VM_SET(ret->id, json_get_string(instance, "id"));
+    return true;
+}
+
+const char *gce_order_method(const struct vm_order *order)
+{
+    return order->verb == VM_DELETE ? "DELETE" : "POST";
+}
+
+char *gce_order_path(const struct vm_order *order)
+{
+    /* A VM with Local SSD is neither stopped nor suspended without a word on its contents. */
+    static const char *const endings[] = {
+        [VM_CREATE] = "?",
+        [VM_START] = "/start?",
+        [VM_WAKE] = "/resume?",
+        [VM_RESET] = "/reset?",
+        [VM_DELETE] = "?",
+        [VM_STOP] = "/stop?discardLocalSsd=true&",
+        [VM_SUSPEND] = "/suspend?discardLocalSsd=false&",
+    };
+    return xasprintf("projects/%s/zones/%s/instances/%s%srequestId=%s", order->project, order->zone,
+                     order->verb == VM_CREATE ? "bulkInsert" : order->names.items[0],
+                     endings[order->verb], order->id);
+}
+
+static json_t *merged_labels(const struct gce_nodeset *set, const char *cluster)
+{
+    json_t *labels = must(json_object());
+    json_object_update(labels, json_object_get(set->template, "labels"));
+    json_object_update(labels, set->labels);
+    json_object_set_new(labels, GCE_CLUSTER_LABEL, json_string(GCE_LABEL_VALUE(cluster)));
+    json_object_set_new(labels, GCE_NODESET_LABEL, json_string(GCE_LABEL_VALUE(set->base.name)));
+    return labels;
+}
+
+static json_t *merged_metadata(const struct gce_nodeset *set)
+{
+    json_t *items = must(json_array()), *item;
+    size_t i;
+    json_array_foreach(json_object_get(json_object_get(set->template, "metadata"), "items"), i,
+                       item) {
+        const char *key = json_get_string(item, "key");
+        if (key && !json_object_get(set->metadata, key))
+            json_array_append(items, item);
+    }
+    const char *key;
+    json_object_foreach(set->metadata, key, item)
+        json_array_append_new(items, json_pack("{ss sO}", "key", key, "value", item));
+    return items;
+}
+
+json_t *gce_create_body(const struct vm_order *order, const char *cluster)
+{
+    const struct gce_nodeset *set = (const struct gce_nodeset *)order->set;
+    json_t *names = must(json_object());
+    STRV_FOREACH(name, &order->names)
+        json_object_set_new(names, name, json_object());
+    json_t *properties = must(json_pack("{so}", "labels", merged_labels(set, cluster)));
+    if (json_object_size(set->metadata))
+        json_object_set_new(properties, "metadata",
+                            json_pack("{so}", "items", merged_metadata(set)));
+    return must(json_pack("{sI sI ss so so}", "count", (json_int_t)order->names.count, "minCount",
+                          (json_int_t)order->at_least, "sourceInstanceTemplate", set->template_path,
+                          "instanceProperties", properties, "perInstanceProperties", names));
+}

@@ -1,0 +1,185 @@
+"""Jobs on real Slurm, whose nodes the gce provider makes through the emulated API."""
+
+import time
+
+import pytest
+
+from gce_support import A, B, failures, gone, make_cloud, running, settled, strays, suspend
+from lab import expect, holds_for, wait_for
+from lab.compute_wire import html_error
+from lab.slurm import slurm_version
+
+
+def power_down(cluster, name):
+    cluster.wait_idle()
+    cluster.run("scontrol", "update", f"nodename={name}", "state=power_down")
+    cluster.wait_node(name, "powered_down")
+
+
+def test_a_job_gets_its_vms_and_they_go_when_slurm_suspends(make_cluster):
+    cluster, api = make_cloud(make_cluster, 2)
+    job = cluster.submit("-N2")
+    start = expect.started_by(cluster, job)
+    assert start["phases"]["wake"] is not None and start["phases"]["provision"] is not None
+    assert api.seen("bulkInsert")[0].body["minCount"] == 2
+
+    suspend(cluster, "n1")
+    settled(cluster)
+    assert not api.seen("delete"), "a node that Slurm shows up keeps its VM"
+    cluster.wait_idle()
+    cluster.run("scontrol", "update", "nodename=n[1-2]", "state=power_down")
+    gone(api, "n1", "n2")
+    assert not api.violations and not settled(cluster)["strays"]
+
+
+@pytest.mark.parametrize("on_suspend, parked, revival", [("stop", "TERMINATED", "start"),
+                                                         ("suspend", "SUSPENDED", "resume")])
+def test_a_pool_keeps_its_vms_until_their_zone_runs_out(make_cluster, on_suspend, parked, revival):
+    cluster, api = make_cloud(make_cluster, 1, {"pool": {"on_suspend": on_suspend, "zones": f"{A} {B}"}})
+    for _ in range(2):
+        cluster.wait_started(cluster.submit())
+        power_down(cluster, "n1")
+        assert not settled(cluster)["strays"] and api.states() == {"n1": parked}
+    api.capacity[A] = 0
+    cluster.wait_started(cluster.submit())
+    assert [change.split()[0] for change in api.changes()] == [
+        "bulkInsert", on_suspend, revival, on_suspend, revival, "delete", "bulkInsert"]
+    assert api.vm("n1").zone == B and not api.violations
+
+
+def test_a_vm_left_with_the_name_gives_way_to_a_new_one(make_cluster):
+    cluster, api = make_cloud(make_cluster, 2, hub=False)
+    old = [api.add_vm("n1", B, "TERMINATED"), api.add_vm("n2")]
+    cluster.hub.start()
+    cluster.wait_started(cluster.submit("-N2"))
+    assert not [vm for vm in old if vm in api.vms.values()] and len(api.made) == 2 and not api.violations
+
+
+def test_sbatch_reboot_resets_a_running_vm(make_cluster):
+    if slurm_version() >= (23, 2):
+        pytest.skip("later releases do not reboot cloud nodes for a job")
+    cluster, api = make_cloud(make_cluster, 1)
+    cluster.wait_started(cluster.submit("--reboot", user="root"))
+    cluster.wait_idle()
+    job = cluster.submit("--reboot", user="root")
+    cluster.wait_started(job)
+    assert api.changes() == ["bulkInsert n1", "reset n1"] and cluster["n1"].boots == 2
+    assert cluster.releases(job) == ["gate"]
+
+
+def test_after_a_stock_out_the_node_set_rests_and_the_job_runs_in_another(make_cluster):
+    sets = {"scarce": {"nodes": "n[1-8]"}, "spare": {"nodes": "n9", "zones": B}}
+    cluster, api = make_cloud(make_cluster, 9, sets, muster_conf={"power": {"rest": "15s"}})
+    api.capacity[A] = 0
+    job = cluster.submit()
+    run = cluster.wait_started(job)
+    assert (run.node, run.restarts) == ("n9", 1)
+    assert "ZONE_RESOURCE_POOL_EXHAUSTED" in cluster.reported(job, "failed")["reason"]
+    assert api.changes() == ["bulkInsert n1", "bulkInsert n9"]
+    assert "node set scarce rests until" in cluster.run("sinfo", "-h", "-n", "n8", "-o", "%E").stdout
+    api.capacity.clear()
+    assert cluster.wait_started(cluster.submit("-w", "n8")).time > failures(cluster, "n1")[0]["until_usec"] / 1e6
+
+
+def test_a_resting_node_set_fails_at_once_and_says_until_when(make_cluster):
+    cluster, api = make_cloud(make_cluster, 2, muster_conf={"power": {"drain_resting": "no"}})
+    api.capacity[A] = 0
+    cluster.submit()
+    assert "node set main rests until" in failures(cluster, "n2")[0]["reason"]
+    assert api.changes() == ["bulkInsert n1"] and "avoids" in str(cluster.status()["problems"])
+
+
+@pytest.mark.parametrize("fate, word", [("vanish", "deleted"), ("halt", "stopped")])
+def test_a_vm_that_goes_while_it_boots_fails_its_node(make_cluster, fate, word):
+    cluster, api = make_cloud(make_cluster, 2)
+    cluster["n1"].manual = True
+    job = cluster.submit()
+    running(api, "n1")
+    settled(cluster)
+    getattr(api, fate)("n1")
+    assert cluster.wait_started(job, timeout=25).node == "n2", "sooner than the periodic listing would tell"
+    assert f"{word} while it booted" in cluster.reported(job, "failed")["reason"]
+    gone(api, "n1")
+
+
+def test_a_vm_that_goes_under_a_job_is_noticed_across_a_restart(make_cluster):
+    cluster, api = make_cloud(make_cluster, 2)
+    job = cluster.submit(script="sleep 600")
+    cluster.wait_started(job)
+    settled(cluster)
+    cluster.hub.terminate()
+    api.vanish("n1")
+    cluster.hub.start()
+    assert failures(cluster, "n1")[0]["class"] == "vanished"
+    cluster.wait_node("n1", "powered_down")
+
+
+def test_a_boot_that_times_out_loses_its_vm(make_cluster):
+    cluster, api = make_cloud(make_cluster, 1, manual=True, slurm_conf="ResumeTimeout=5")
+    cluster.submit("--no-requeue")
+    running(api, "n1")
+    assert failures(cluster, "n1")[0]["class"] == "timeout"
+    gone(api, "n1")
+
+
+def test_only_the_controller_in_charge_touches_vms(make_cluster):
+    cluster, api = make_cloud(make_cluster, 2, backup=True)
+    cluster.backup.run("muster-resume", "n2", user="slurm")
+    cluster.wait_started(cluster.submit("-w", "n1"))
+    assert api.changes() == ["bulkInsert n1"] and {call.peer for call in api.calls} == {cluster.controller.address}
+    assert "until this controller is in charge" in cluster.status(cluster.backup)["operations"][0]["what"]
+
+
+@pytest.mark.parametrize("settings", [{}, {"power": {"delete_orphans": "yes"}, "hub": {"mode": "observe"}}],
+                         ids=["by default", "observing"])
+def test_orphans_are_listed_and_kept(make_cluster, settings):
+    config = {**settings, "power": {"reconcile": "1s", "orphan_grace": "0", **settings.get("power", {})}}
+    cluster, api = make_cloud(make_cluster, 2, muster_conf=config)
+    api.add_vm("n1", B)
+    api.add_vm("n2", cluster=None)
+    wait_for(lambda: strays(cluster).get("n1", {}).get("age", 0) > 2, "the orphan to age", interval=0.5)
+    [orphan] = strays(cluster).values()
+    assert (orphan["kind"], orphan["zone"]) == ("orphan", B) and "kept" in orphan["note"]
+    assert not api.changes() and "orphan" in cluster.muster("status").stdout
+
+
+def test_orphans_go_after_their_grace_and_only_after_a_whole_listing(make_cluster):
+    config = {"power": {"reconcile": "1s", "orphan_grace": "2s", "delete_orphans": "yes"}}
+    cluster, api = make_cloud(make_cluster, 3, hub=False, muster_conf=config)
+    api.add_vm("n2")
+    api.add_vm("n3", cluster=None)
+    api.unreachable.add(B)
+    cluster.hub.start()
+    job = cluster.submit("-w", "n1", script="sleep 600")
+    cluster.wait_started(job)
+    wait_for(lambda: strays(cluster).get("n2", {}).get("age", 0) > 3, "the grace to pass", interval=0.5)
+    assert "some zones did not answer" in str(cluster.status()["problems"])
+    api.inject("list", html_error(503), times=1000)
+    api.unreachable.clear()
+    wait_for(lambda: "HTTP 503" in str(cluster.status()["problems"]), "a failed listing", interval=0.5)
+    holds_for(lambda: not api.seen("delete"), "nothing is deleted", 1)
+    api.heal()
+    gone(api, "n2")
+
+    added = time.time()
+    api.add_vm("retired1")
+    gone(api, "retired1")
+    assert api.seen("delete")[-1].time - added >= 2
+    assert set(api.states()) == {"n1", "n3"} and cluster.jobs()[job] == "RUNNING" and not api.violations
+
+
+def test_a_node_whose_vm_was_never_seen_is_listed_and_keeps_its_job(make_cluster):
+    cluster, api = make_cloud(make_cluster, 1, {"main": {"nodes": "n1,w1"}}, warm=1,
+                              muster_conf={"power": {"reconcile": "1s"}})
+    job = cluster.submit("-p", "warm", script="sleep 600")
+    cluster.wait_started(job)
+    wait_for(lambda: strays(cluster).get("w1", {}).get("age", 0) > 2, "w1 to be listed", interval=0.5)
+    assert strays(cluster)["w1"]["kind"] == "missing" and cluster.jobs()[job] == "RUNNING"
+
+
+def test_a_hub_without_a_service_account_fails_nodes_with_that_reason(make_cluster):
+    cluster, api = make_cloud(make_cluster, 1, hub=False)
+    api.credentials.has_account = False
+    cluster.hub.start()
+    cluster.submit()
+    assert "has a service account" in failures(cluster, "n1")[0]["reason"]
