@@ -9,6 +9,7 @@ static const struct config_key keys[] = {
     CONFIG_KEY(struct power_config, suspend, NULL, config_command),
     CONFIG_KEY(struct power_config, resume_fail, NULL, config_command),
     CONFIG_DURATION(struct power_config, rest, "2m"),
+    CONFIG_KEY(struct power_config, drain_resting, "yes", config_bool),
     CONFIG_DURATION(struct power_config, retry_for, "2m"),
     CONFIG_DURATION(struct power_config, request_lifetime, "1h"),
     CONFIG_DURATION(struct power_config, reconcile, "30s"),

@@ -12,7 +12,7 @@ struct power_config {
     struct strv resume, suspend, resume_fail;
     int64_t rest_usec, retry_for_usec, request_lifetime_usec;
     int64_t reconcile_usec, orphan_grace_usec;
-    bool delete_orphans;
+    bool drain_resting, delete_orphans;
 };
 
 extern const struct config_section power_section;

@@ -76,6 +76,7 @@ static void ask_scheduler(struct power *power, struct moment now)
 {
     struct hub *hub = power->hub;
     struct appetite appetite = appetite_of(power);
+    appetite.busy |= now.usec < power->resting_usec + ANSWER_AGE_USEC;
     bool news = appetite.look_usec > hub->nodes_seen_usec || !hub->nodes_seen_usec;
     bool aged = now.usec - MAX(power->look_ended_usec, power->look_asked_usec) >= STEP_USEC;
     bool wanted = news || (appetite.busy && power->in_charge);
@@ -145,6 +146,9 @@ void power_nodes_seen(void *self)
     power->look_ended_usec = clock_monotonic_usec();
     if (awaited) /* other looks come with every push, and must stay cheap */
         power_wake(power, 0);
+    if (power->drains_rests && power->in_charge &&
+        power->look_ended_usec - power->charge_usec < ANSWER_AGE_USEC)
+        power_drain_resting(power, power_now());
     if (power->entered_usec >= power->listing_begun_usec)
         return;
     power->entered_usec = power->listing_begun_usec;
@@ -225,6 +229,7 @@ int power_create(struct hub *hub, const struct power_provider *provider, void **
     power->table = table;
     power->table.arg = power;
     power->disk = power_disk_new(hub->loop, hub->settings.state_dir, on_disk, power);
+    power->drains_rests = power_drains_rests(hub, &table.config);
     restore(power);
     timer_init(&power->timer, hub->loop, step, power);
     timer_start(&power->timer, 0);

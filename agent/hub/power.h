@@ -43,6 +43,10 @@ struct power {
     char *order_problem;  /* of the latest order that failed */
     int64_t order_problem_usec;
 
+    bool drains_rests;
+    int64_t resting_usec; /* some node set rests until then */
+    int64_t drained_usec; /* a look that began before this does not show the latest drain */
+
     struct map claims;
 };
 
@@ -57,6 +61,11 @@ void power_advance_listing(struct power *power, const struct power_needs *needs,
 void power_advance_questions(struct power *power, struct moment now);
 /* How many more orders about single VMs are worth making now. */
 size_t power_room(const struct power *power);
+
+/* power_rest.c */
+bool power_drains_rests(const struct hub *hub, const struct power_config *config);
+/* Straight after a look, since it must not drain over a reason that someone has just set. */
+void power_drain_resting(struct power *power, struct moment now);
 
 /* identity.c */
 void power_verify_identity(void *self, const struct identity_claim *claim, identity_done_fn *done,

@@ -14,8 +14,8 @@ static char *rest_key(const struct nodeset *set, unsigned zone)
     return xasprintf("%s %u", set->name, zone);
 }
 
-const struct zone_rest *power_rest_of(const struct power_table *table, const struct nodeset *set,
-                                      unsigned zone)
+static const struct zone_rest *rest_of(const struct power_table *table, const struct nodeset *set,
+                                       unsigned zone)
 {
     CLEANUP(freep) char *key = rest_key(set, zone);
     return map_get(&table->rests, key);
@@ -25,11 +25,29 @@ int power_next_zone(const struct power_table *table, const struct nodeset *set, 
                     size_t size, struct moment now)
 {
     for (unsigned zone = from; zone < set->zones.count; zone++) {
-        const struct zone_rest *rest = power_rest_of(table, set, zone);
+        const struct zone_rest *rest = rest_of(table, set, zone);
         if (!rest || rest->until_usec <= now.wall_usec || size < rest->size)
             return (int)zone;
     }
     return -1;
+}
+
+const struct zone_rest *power_first_rest(const struct power_table *table, const struct nodeset *set,
+                                         unsigned from)
+{
+    const struct zone_rest *first = rest_of(table, set, from);
+    for (unsigned zone = from + 1; zone < set->zones.count; zone++) {
+        const struct zone_rest *rest = rest_of(table, set, zone);
+        if (rest->until_usec < first->until_usec)
+            first = rest;
+    }
+    return first;
+}
+
+char *power_rest_reason(const struct zone_rest *rest)
+{
+    return xasprintf("node set %s rests until %.19sZ after %s", rest->set->name,
+                     FORMAT_TIME(rest->until_usec), rest->reason);
 }
 
 static void rest_zone(struct power_table *table, const struct nodeset *set, unsigned zone,
@@ -164,8 +182,8 @@ static void move_on(struct power_table *table, struct power_node *node, size_t s
         emit_failure(table, node, &failure, false);
         return;
     }
-    const struct zone_rest *rest = power_rest_of(table, node->set, node->intent.zone);
-    failure.until_usec = rest && rest->size <= 1 ? rest->until_usec : 0;
+    if (power_next_zone(table, node->set, 0, 1, now) < 0)
+        failure.until_usec = power_first_rest(table, node->set, 0)->until_usec;
     power_node_fail(table, node, &failure, now);
 }
 

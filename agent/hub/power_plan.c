@@ -269,18 +269,8 @@ static void plan_node(struct plan *plan, struct power_node *node)
 
 static void refuse(struct plan *plan, const struct unit *unit)
 {
-    const struct nodeset *set = unit->nodes[0]->set;
-    const struct zone_rest *first = NULL;
-    for (unsigned zone = unit->zone; zone < set->zones.count; zone++) {
-        const struct zone_rest *rest = power_rest_of(plan->table, set, zone);
-        if (!first || rest->until_usec < first->until_usec)
-            first = rest;
-    }
-    if (!first)
-        return;
-    CLEANUP(freep)
-    char *reason = xasprintf("node set %s rests until %.19sZ after %s", set->name,
-                             FORMAT_TIME(first->until_usec), first->reason);
+    const struct zone_rest *first = power_first_rest(plan->table, unit->nodes[0]->set, unit->zone);
+    CLEANUP(freep) char *reason = power_rest_reason(first);
     power_node_fail(plan->table, unit->nodes[0],
                     &(struct power_failure){power_class_of(first->fault), reason,
                                             .until_usec = first->until_usec, .whole_job = true},

@@ -175,8 +175,10 @@ struct power_needs power_plan(struct power_table *table, size_t room, struct mom
 /* The first zone from `from` on in which a job of this size may be tried; -1 if there is none. */
 int power_next_zone(const struct power_table *table, const struct nodeset *set, unsigned from,
                     size_t size, struct moment now);
-const struct zone_rest *power_rest_of(const struct power_table *table, const struct nodeset *set,
-                                      unsigned zone);
+/* When there is none: of the rests of those zones, the one that ends first. */
+const struct zone_rest *power_first_rest(const struct power_table *table, const struct nodeset *set,
+                                         unsigned from);
+char *power_rest_reason(const struct zone_rest *rest);
 
 /* Acts on how the order ended, and removes it. POWER_UNSURE: it was given up on. */
 void power_order_ended(struct power_table *table, struct power_order *order,

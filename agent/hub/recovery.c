@@ -278,13 +278,19 @@ static void on_returned(UNUSED const char *failure, void *recovery)
     ((struct recovery *)recovery)->returning = false;
 }
 
+static bool is_due_back(const struct node *node)
+{
+    return recovery_owns(node) && node->power == NODE_OFF &&
+           node->resting_usec <= clock_monotonic_usec();
+}
+
 static void return_nodes(bool in_charge, void *arg)
 {
     struct recovery *recovery = arg;
     CLEANUP(strv_done) struct strv names = {0};
     struct node *node;
     MAP_FOREACH(node, &recovery->hub->nodes) {
-        if (!recovery_owns(node) || node->power != NODE_OFF || names.count == INCIDENT_NODES_LIMIT)
+        if (!is_due_back(node) || names.count == INCIDENT_NODES_LIMIT)
             continue;
         strv_add(&names, node->name);
         /* A scheduler that hides nodes that are off will not show the change. */
@@ -309,7 +315,7 @@ static void follow_own_nodes(struct recovery *recovery)
     MAP_FOREACH(node, &recovery->hub->nodes) {
         if (!recovery_owns(node))
             continue;
-        off |= node->power == NODE_OFF;
+        off |= is_due_back(node);
         if (recovery->settings.power_down && (node->power != NODE_UP || node->down))
             timer_start_within(&recovery->return_timer,
                                node->power == NODE_UP ? 10 * RETURN_LOOK_USEC : RETURN_LOOK_USEC);
