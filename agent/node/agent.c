@@ -113,8 +113,8 @@ int agent_run(const struct node_settings *settings, const struct checks *checks,
     loop_on_signal(node->loop, SIGINT, on_signal, &agent);
     loop_on_signal(node->loop, SIGHUP, on_hangup, &agent);
     timer_init(&agent.goodbye_timer, node->loop, on_goodbye_overdue, &agent);
-    sd_event_add_time(node->loop, &agent.suspend_watch, CLOCK_BOOTTIME, 0, 0, look_for_suspend,
-                      &agent);
+    sd_event_add_time(node->loop, &agent.suspend_watch, CLOCK_BOOTTIME, 0, USEC_PER_MSEC,
+                      look_for_suspend, &agent);
     sd_event_set_watchdog(node->loop, true);
 
     node->http = http_client_new(node->loop);

@@ -82,7 +82,8 @@ static void on_refusal(struct uplink *uplink, long status, const json_t *reply)
     if (status == 401)
         uplink->registered = false;
     if (status == 413)
-        uplink->batch_limit = MAX(uplink->batch_limit / 2, 1);
+        uplink->batch_limit =
+            MAX(MIN((int64_t)uplink->batch_limit, uplink->sent - uplink->acked) / 2, 1);
     bool routine = streq(code, "unregistered") || streq(code, "challenge") || streq(code, "replay");
     if (routine && uplink->failures < QUICK_RETRIES) {
         uplink->failures++;

@@ -3,7 +3,6 @@
  * watched until a fork has found the real one, since slurm.conf may be slow, or not fetched yet. */
 #include "providers/slurm/tasks.h"
 
-#include <dirent.h>
 #include <sys/stat.h>
 
 #include "core/child.h"
@@ -24,6 +23,8 @@
 struct step {
     char job[ID_SIZE];
     uint64_t id;
+    int64_t uptime_usec;
+    bool ended;
 };
 
 struct watcher {
@@ -31,8 +32,9 @@ struct watcher {
     char *directory;
     struct dirwatch *watch;
     struct child *search;
-    bool busy;
-    struct map first_ranks; /* job id to the rank of its first task here */
+    struct timer listed;
+    struct map steps;       /* those that run, by the name of their socket */
+    struct map first_tasks; /* by job id */
 };
 
 /* The directory also holds such files as hwloc_topo_JOB.STEP.xml. */
@@ -50,32 +52,56 @@ static bool is_task(const struct step *step)
     return step->id <= STEP_LAST_NORMAL || step->id == STEP_BATCH || step->id == STEP_INTERACTIVE;
 }
 
-/* The order in which an attempt's steps start. */
+/* The order in which an attempt's tasks start. */
 static int64_t rank(const struct step *step)
 {
+    if (!is_task(step))
+        return INT64_MAX;
     return step->id > STEP_LAST_NORMAL ? -1 : (int64_t)step->id;
 }
 
-static void remember(struct watcher *watcher, const struct step *step)
-{
-    if (watcher->first_ranks.count >= JOBS_LIMIT)
-        free(map_remove(&watcher->first_ranks, watcher->first_ranks.first->key));
-    int64_t *first = NEW(int64_t);
-    *first = rank(step);
-    free(map_put(&watcher->first_ranks, step->job, first));
-}
-
-static void report(const struct watcher *watcher, const struct step *step, int64_t uptime_usec)
+static void report(const struct watcher *watcher, const struct step *step)
 {
     char number[ID_SIZE];
     snprintf(number, sizeof number, "%" PRIu64, step->id);
     const char *name = step->id == STEP_BATCH         ? "batch"
                        : step->id == STEP_INTERACTIVE ? "interactive"
                                                       : number;
-    watcher->context->started(step->job, name, uptime_usec, 0, watcher->context->arg);
+    watcher->context->started(step->job, name, step->uptime_usec, 0, watcher->context->arg);
 }
 
-/* The uptime at which the entry was made; negative if that was in an earlier boot. */
+static void consider(struct watcher *watcher, const struct step *step)
+{
+    struct step *first = map_get(&watcher->first_tasks, step->job);
+    /* Steps that begin again from the start are a requeued job's. */
+    if (!is_task(step) || (first && !(first->ended && rank(step) <= rank(first))))
+        return;
+    if (watcher->first_tasks.count >= JOBS_LIMIT)
+        free(map_remove(&watcher->first_tasks, watcher->first_tasks.first->key));
+    first = NEW(struct step);
+    *first = *step;
+    free(map_put(&watcher->first_tasks, step->job, first));
+    if (step->uptime_usec > watcher->context->reported_until_usec)
+        report(watcher, step);
+}
+
+/* A listing has no order, so its steps are considered once it is whole. */
+static void consider_listed(void *arg)
+{
+    struct watcher *watcher = arg;
+    const struct step *step, *other;
+    MAP_FOREACH(step, &watcher->steps) {
+        if (map_get(&watcher->first_tasks, step->job))
+            continue;
+        const struct step *earliest = step;
+        MAP_FOREACH(other, &watcher->steps)
+            if (streq(other->job, step->job) && rank(other) < rank(earliest))
+                earliest = other;
+        consider(watcher, earliest);
+    }
+}
+
+/* The uptime at which the entry was made; negative if it is gone, or from an earlier boot. */
 static int64_t made_at(const struct watcher *watcher, const char *name)
 {
     CLEANUP(freep) char *path = xasprintf("%s/%s", watcher->directory, name);
@@ -87,80 +113,39 @@ static int64_t made_at(const struct watcher *watcher, const char *name)
     return age_usec < -USEC_PER_SEC ? -1 : clock_boot_usec() - MAX(age_usec, 0);
 }
 
-/* Calls each for the sockets that were made in this boot. */
-static void list_steps(const struct watcher *watcher,
-                       void (*each)(const struct step *step, int64_t uptime_usec, void *arg),
-                       void *arg)
+static void on_step_ended(struct watcher *watcher, const char *name, const struct step *step)
 {
-    DIR *directory = opendir(watcher->directory);
-    if (!directory)
-        return;
-    for (const struct dirent *entry; (entry = readdir(directory));) {
-        struct step step;
-        if (!parse_socket_name(entry->d_name, &step))
-            continue;
-        int64_t uptime_usec = made_at(watcher, entry->d_name);
-        if (uptime_usec >= 0)
-            each(&step, uptime_usec, arg);
-    }
-    closedir(directory);
-}
-
-struct earliest {
-    struct step step;
-    int64_t uptime_usec;
-};
-
-static void keep_earliest(const struct step *step, int64_t uptime_usec, void *arg)
-{
-    struct earliest *earliest = arg;
-    if (is_task(step) && streq(step->job, earliest->step.job) &&
-        (earliest->uptime_usec < 0 || rank(step) < rank(&earliest->step)))
-        *earliest = (struct earliest){*step, uptime_usec};
-}
-
-/* A socket that was there before the watch; a listing has no order. */
-static void on_found(struct watcher *watcher, const struct step *step)
-{
-    struct earliest earliest = {*step, -1};
-    list_steps(watcher, keep_earliest, &earliest);
-    if (earliest.uptime_usec < 0)
-        return;
-    remember(watcher, &earliest.step);
-    if (earliest.uptime_usec > watcher->context->reported_until_usec)
-        report(watcher, &earliest.step, earliest.uptime_usec);
-}
-
-static void count_step(UNUSED const struct step *step, UNUSED int64_t uptime_usec, void *count)
-{
-    ++*(size_t *)count;
+    struct step *first = map_get(&watcher->first_tasks, step->job);
+    /* These two last as long as the attempt. */
+    if (step->id == STEP_BATCH || step->id == STEP_EXTERN)
+        free(map_remove(&watcher->first_tasks, step->job));
+    else if (first && first->id == step->id)
+        first->ended = true;
+    CLEANUP(freep) struct step *known = map_remove(&watcher->steps, name);
+    if (known && !watcher->steps.count)
+        watcher->context->idle(watcher->context->arg);
 }
 
 static void on_entry(const char *name, uint32_t mask, void *arg)
 {
     struct watcher *watcher = arg;
-    struct step step;
-    if (!parse_socket_name(name, &step))
+    CLEANUP(freep) struct step *step = NEW(struct step);
+    if (!parse_socket_name(name, step))
         return;
-    watcher->busy |= mask & IN_CREATE || (!mask && made_at(watcher, name) >= 0);
-    const int64_t *first = map_get(&watcher->first_ranks, step.job);
     if (mask & IN_DELETE) {
-        /* These two last as long as the attempt. */
-        if (step.id == STEP_BATCH || step.id == STEP_EXTERN)
-            free(map_remove(&watcher->first_ranks, step.job));
-        size_t count = 0;
-        list_steps(watcher, count_step, &count);
-        if (!count && watcher->busy)
-            watcher->context->idle(watcher->context->arg);
-        watcher->busy &= count > 0;
-    } else if (is_task(&step) && !mask) {
-        if (!first)
-            on_found(watcher, &step);
-    } else if (is_task(&step) && (!first || rank(&step) <= *first)) {
-        /* Steps that begin again from the start are a requeued job's. */
-        remember(watcher, &step);
-        report(watcher, &step, clock_boot_usec());
+        on_step_ended(watcher, name, step);
+        return;
     }
+    /* One that is made as the watch begins is both listed and announced. */
+    step->uptime_usec = mask ? clock_boot_usec() : made_at(watcher, name);
+    if (step->uptime_usec < 0 || map_get(&watcher->steps, name) ||
+        watcher->steps.count >= JOBS_LIMIT)
+        return;
+    if (mask)
+        consider(watcher, step);
+    else
+        timer_start(&watcher->listed, 0);
+    map_put(&watcher->steps, name, TAKE(step));
 }
 
 static void watch_directory(struct watcher *watcher, const char *directory)
@@ -169,6 +154,7 @@ static void watch_directory(struct watcher *watcher, const char *directory)
         return;
     log_debug("watching %s for tasks", directory);
     dirwatch_free(watcher->watch);
+    map_done(&watcher->steps, free);
     replace_string(&watcher->directory, directory);
     watcher->watch =
         dirwatch_new(watcher->context->loop, directory, IN_CREATE | IN_DELETE, on_entry, watcher);
@@ -205,6 +191,7 @@ static void *create(const struct task_context *context)
 {
     struct watcher *watcher = NEW(struct watcher);
     watcher->context = context;
+    timer_init(&watcher->listed, context->loop, consider_listed, watcher);
     watch_directory(watcher, context->directory ? context->directory : SLURMD_SPOOL_DEFAULT);
     const struct child_spec spec = {
         .argv = (const char *const[]){"the search for slurm.conf", NULL},
@@ -223,20 +210,20 @@ static void destroy(void *self)
     struct watcher *watcher = self;
     child_cancel(watcher->search);
     dirwatch_free(watcher->watch);
-    map_done(&watcher->first_ranks, free);
+    timer_done(&watcher->listed);
+    map_done(&watcher->steps, free);
+    map_done(&watcher->first_tasks, free);
     free(watcher->directory);
     free(watcher);
 }
 
-static void add_job(const struct step *step, UNUSED int64_t uptime_usec, void *jobs)
-{
-    if (!strv_contains(jobs, step->job))
-        strv_add(jobs, step->job);
-}
-
 static void running(void *self, struct strv *jobs)
 {
-    list_steps(self, add_job, jobs);
+    const struct watcher *watcher = self;
+    const struct step *step;
+    MAP_FOREACH(step, &watcher->steps)
+        if (!strv_contains(jobs, step->job))
+            strv_add(jobs, step->job);
 }
 
 const struct task_watcher slurm_task_watcher = {
