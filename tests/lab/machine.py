@@ -3,6 +3,7 @@
 import configparser
 import os
 import shutil
+import subprocess
 import threading
 import time
 import traceback
@@ -95,13 +96,19 @@ class Machine(Host):
         if self.key is not None:
             self.write(KEY, self.key, 0o600, self.key_owner)
 
-    def set_clock(self, service, offset):
-        """Move one service's wall clock by offset seconds. The first call must come before the service starts."""
+    def set_clock(self, service, offset, slept=0):
+        """Move one service's wall clock by offset seconds, and its uptime as if it had been suspended for slept.
+
+        The first call must come before the service starts.
+        """
         path = self.network.mkdir(self.dir) / f"{service.name}.clock"
-        path.with_suffix(".new").write_text(f"{offset:+}\n")
+        path.with_suffix(".new").write_text(f"{offset:.0f} {slept:.0f}\n")
+        path.with_suffix(".new").chmod(0o644)
         path.with_suffix(".new").replace(path)
-        service.env.update(LD_PRELOAD="/usr/$LIB/faketime/libfaketimeMT.so.1", FAKETIME_TIMESTAMP_FILE=path,
-                           FAKETIME_NO_CACHE=1, FAKETIME_DONT_FAKE_MONOTONIC=1, NO_FAKE_STAT=1)
+        if "LAB_CLOCKS" not in service.env:
+            library = path.with_suffix(".so")
+            subprocess.run(["cc", "-shared", "-fPIC", "-o", library, ROOT / "tests/lab/clocks.c"], check=True)
+            service.env.update(LD_PRELOAD=str(library), LAB_CLOCKS=path)
 
 
 class HubMachine(Machine):
