@@ -6,6 +6,7 @@ import os
 import pytest
 
 from lab import Cluster, Network
+from lab.rig import Rig
 from lab.slurm import GATES
 
 pytest.register_assert_rewrite("lab.expect")
@@ -48,6 +49,14 @@ def network(tmp_path):
     tmp_path.chmod(0o755)
     with contextlib.closing(Network(share=[tmp_path])) as made:
         yield made
+
+
+@pytest.fixture
+def rig(network):
+    """One node with an agent and no Slurm, and a Recorder of what it sends."""
+    with contextlib.closing(Rig(network)) as made:
+        yield made
+        print(made.agent.log())
 
 
 def _gates(choices):

@@ -33,7 +33,7 @@ class Recorder:
         """Lose every boot key, as a hub does that restarts."""
         self._sessions.clear()
 
-    def events(self, kind=None, **data):
+    def events(self, kind=None, /, **data):
         """The events of that type and with that data, each once."""
         unique = {(event["boot"], event["seq"]): event for event in list(self.received)}
         return [event for event in unique.values()
@@ -42,7 +42,7 @@ class Recorder:
     def types(self):
         return [event["type"] for event in self.events()]
 
-    def wait(self, kind, count=1, **data):
+    def wait(self, kind, count=1, /, **data):
         return wait_for(lambda: self.events(kind, **data)[count - 1:], f"{kind} event {count} with {data}")[0]
 
     @staticmethod
