@@ -1,4 +1,4 @@
-"""An emulator of the Compute API, as far as the gce provider uses it. docs/testing.md describes it.
+"""An emulator of the Compute API, as far as the gce provider uses it. docs/gce.md describes it.
 
 It was written from Google's documents and never compared with the real service. What it refuses as malformed or
 over a limit, and any change to a VM that lacks the cluster's label, is also noted in violations.
