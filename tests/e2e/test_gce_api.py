@@ -3,6 +3,7 @@ one cluster whose VMs boot nothing; each uses its own nodes."""
 
 import itertools
 import json
+import socket
 import time
 
 import pytest
@@ -11,6 +12,7 @@ from gce_support import A, B, failures, gone, make_cloud, resume, running, settl
 from lab import Response, expand_hostlist, wait_for
 from lab.compute import LOSE_REPLY, LOSE_REQUEST
 from lab.compute_wire import RATE_LIMIT, error, html_error
+from lab.machine import SOCKET
 
 pytestmark = pytest.mark.xdist_group("gce_api")
 _numbers = itertools.count(1)
@@ -35,7 +37,8 @@ def cloud(shared):
     yield shared
     api.heal()
     api.release()
-    api.capacity, api.quota, api.page_size, api.operation_time = {}, None, 500, 0.05
+    api.capacity, api.quota, api.page_size, api.operation_errors = {}, None, 500, {}
+    settled(cluster)
     left = sorted({vm.name for vm in api.made} & set(api.states()))
     if len(left) > 40:  # At the API's pace that would take a minute.
         cluster.hub.kill()
@@ -73,15 +76,34 @@ def test_a_thousand_nodes_make_one_bulk_request_for_each_node_set(cloud):
     resume(cluster, "big[1-600],wide[1-400]", jobs=jobs)
     running(api, *expand_hostlist("big[1-600],wide[1-400]"))
     settled(cluster)
-    assert sorted((call.body["count"], call.body["minCount"]) for call in api.seen("bulkInsert")) == [(400, 4), (600, 1)]
+    sizes = [(call.body["count"], call.body["minCount"]) for call in api.seen("bulkInsert")]
+    assert sorted(sizes) == [(400, 4), (600, 1)]
 
 
-def test_two_hundred_separate_resumes_stay_within_the_limits(cloud):
+def send_at_200_a_second(names):
+    """What the command sends; two cores cannot start it that often."""
+    began = time.monotonic()
+    for count, name in enumerate(names):
+        time.sleep(max(began + count / 200 - time.monotonic(), 0))
+        with socket.socket(socket.AF_UNIX) as hub:
+            hub.connect(SOCKET)
+            hub.sendall(json.dumps({"version": 1, "command": "power", "verb": "resume", "nodes": name,
+                                    "at_usec": time.time_ns() // 1000}).encode() + b"\n")
+            assert "error" not in json.loads(hub.recv(4096))
+
+
+@pytest.mark.parametrize("sender", ["commands", "socket"])
+def test_two_hundred_separate_resumes_stay_within_the_limits(cloud, sender):
     cluster, api = cloud
+    names = expand_hostlist("big[601-800]" if sender == "commands" else "wide[401-600]")
     api.held.add("bulkInsert")
-    cluster.run("for n in $(seq 601 800); do muster-resume big$n & done; wait", user="slurm", timeout=200)
+    if sender == "commands":
+        cluster.run(f"for n in {' '.join(names)}; do muster-resume $n & done; wait", user="slurm", timeout=200)
+    else:
+        cluster.controller.call(lambda: send_at_200_a_second(names))
+    wait_for(lambda: len(api.made) == 200 or len(api.seen("bulkInsert")) >= 10, "all that may be asked for")
     api.release()
-    running(api, *expand_hostlist("big[601-800]"))
+    running(api, *names)
     assert len(api.made) == 200 and len(api.seen("bulkInsert")) <= 11
 
 
@@ -96,6 +118,17 @@ def test_an_eleventh_bulk_waits_until_one_has_ended(cloud):
     api.release()
     running(api, *names)
     assert api.changes()[10:] == [f"bulkInsert {names[10]},{names[11]}"]
+
+
+def test_deletes_keep_to_the_pace(cloud):
+    cluster, api = cloud
+    names = fresh(34)
+    resume(cluster, ",".join(names))
+    running(api, *names)
+    asked = time.time()
+    suspend(cluster, ",".join(names))
+    gone(api, *names)
+    assert api.seen("delete")[-1].time - asked >= (34 - 4) / 15, "15 a second, after a burst of 4"
 
 
 def test_quota_on_part_of_a_job_leaves_none_of_it(cloud):
@@ -131,7 +164,7 @@ def test_a_job_over_two_node_sets_loses_all_when_one_fails(cloud):
     assert name not in api.states()
 
 
-@pytest.mark.parametrize("refusal", [None, error(503, "insufficientCapacity", "No capacity.")], ids=["later", "at once"])
+@pytest.mark.parametrize("refusal", [None, error(503, "insufficientCapacity", "Full.")], ids=["later", "at once"])
 def test_a_stock_out_moves_to_the_next_zone(cloud, refusal):
     cluster, api = cloud
     [name] = fresh()
