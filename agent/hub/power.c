@@ -9,6 +9,7 @@
 #define STEP_USEC USEC_PER_SEC
 #define MERGE_USEC (5 * USEC_PER_MSEC)
 #define ANSWER_AGE_USEC (2 * USEC_PER_SEC) /* of a look, or of who is in charge, to act on it */
+#define SAVE_USEC_PER_NODE 300
 #define SPOOL_USEC (2 * USEC_PER_SEC)
 
 struct moment power_now(void)
@@ -59,13 +60,14 @@ struct appetite {
 
 static struct appetite appetite_of(const struct power *power)
 {
-    struct appetite appetite = {power->table.orders.count > 0, power->listing_begun_usec};
+    struct appetite appetite = {power->table.orders.count > 0, power->listing_ended_usec};
     const struct power_node *node;
     MAP_FOREACH(node, &power->table.nodes) {
         if (node->intent.wish != WISH_NONE) {
             appetite.busy = true;
             appetite.look_usec = MAX(appetite.look_usec, node->intent.heard_usec);
-        } else if (node->gone) {
+        } else if (node->gone && power->in_charge) {
+            appetite.busy = true;
             appetite.look_usec = MAX(appetite.look_usec, node->seen_usec);
         }
     }
@@ -103,7 +105,10 @@ static void use_disk(struct power *power, struct moment now)
         order->saving = order->stage == ORDER_UNSAVED;
         urgent |= order->saving;
     }
-    int64_t interval = table->changed ? STEP_USEC / 2 : SPOOL_USEC;
+    /* Copying the table takes time on the loop, so a large one is saved less often. */
+    int64_t interval = table->changed
+                           ? STEP_USEC / 2 + (int64_t)table->nodes.count * SAVE_USEC_PER_NODE
+                           : SPOOL_USEC;
     if (!urgent && power->disk_usec && now.usec - power->disk_usec < interval) {
         power_wake(power, power->disk_usec + interval - now.usec);
         return;
@@ -132,6 +137,8 @@ static void step(void *arg)
         power_advance_orders(power, sure, now);
         power_advance_listing(power, &needs, now);
         power_advance_questions(power, now);
+    } else {
+        power_expire(&power->table, now);
     }
     ask_scheduler(power, now);
     use_disk(power, now);

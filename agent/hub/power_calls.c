@@ -49,7 +49,10 @@ static void try_later(struct power_order *order, const struct power_result *resu
     int64_t now = clock_monotonic_usec();
     if (!order->failures)
         order->failing_usec = now;
-    if (now - order->failing_usec > power->table.config.retry_for_usec) {
+    /* The VMs of an operation that was accepted boot whether or not it can be followed. */
+    int64_t patience_usec =
+        order->stage == ORDER_RUNNING ? OPERATION_LIMIT_USEC : power->table.config.retry_for_usec;
+    if (now - order->failing_usec > patience_usec) {
         finish(order, &(struct power_result){.fault = POWER_UNSURE, .reason = result->reason});
         return;
     }
@@ -89,6 +92,8 @@ static void on_found(const struct power_result *result, void *arg)
     struct power *power = order->owner;
     if (result->fault == POWER_OK)
         proceed(order, ORDER_RUNNING, result->operation);
+    else if (result->fault == POWER_ERROR && !order->restored)
+        proceed(order, ORDER_READY, NULL); /* the search is refused: the id alone must guard it */
     else if (result->fault != POWER_NOT_FOUND)
         try_later(order, result);
     else if (order->restored)

@@ -194,7 +194,7 @@ static void fail_for_vm(struct plan *plan, struct power_node *node, enum step st
                     plan->now);
 }
 
-static void end_wish(struct plan *plan, struct power_node *node)
+static void end_wish(struct power_table *table, struct power_node *node, struct moment now)
 {
     const struct intent *intent = &node->intent;
     if (!intent->announced || (intent->wish == WISH_DOWN && intent->source == BY_SCHEDULER))
@@ -202,8 +202,17 @@ static void end_wish(struct plan *plan, struct power_node *node)
                   "%s: dropped the request to %s from %s ago, which is too old or no longer what "
                   "the scheduler shows",
                   node->vm.name, power_verb_names[intent->verb],
-                  FORMAT_DURATION(plan->now.wall_usec - intent->asked_usec));
-    power_set_intent(plan->table, node, (struct intent){0});
+                  FORMAT_DURATION(now.wall_usec - intent->asked_usec));
+    power_set_intent(table, node, (struct intent){0});
+}
+
+void power_expire(struct power_table *table, struct moment now)
+{
+    struct power_node *node;
+    MAP_FOREACH(node, &table->nodes)
+        if (node->intent.wish != WISH_NONE &&
+            now.wall_usec - node->intent.asked_usec > table->config.request_lifetime_usec)
+            end_wish(table, node, now);
 }
 
 static void fulfil(struct plan *plan, struct power_node *node)
@@ -218,7 +227,7 @@ static bool confirm_wish(struct plan *plan, struct power_node *node)
     struct power_table *table = plan->table;
     struct intent *intent = &node->intent;
     if (!power_wish_stands(table, node, plan->now)) {
-        end_wish(plan, node);
+        end_wish(table, node, plan->now);
         return false;
     }
     table->changed |= !intent->announced || (!intent->agreed && node->power == NODE_BOOTING);

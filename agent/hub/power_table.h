@@ -160,6 +160,9 @@ void power_order_remove(struct power_table *table, struct power_order *order);
 bool power_wish_stands(const struct power_table *table, const struct power_node *node,
                        struct moment now);
 
+/* All that a hub does whose controller is not in charge: it drops the wishes that are too old. */
+void power_expire(struct power_table *table, struct moment now);
+
 struct power_needs {
     bool listing;         /* some node waits for a change in its VM */
     int64_t listing_usec; /* a listing must begin after this */

@@ -17,7 +17,7 @@ static enum stray judge(const struct power_table *table, const struct power_node
         return STRAY_NO;
     if (node->twin || node->power == NODE_OFF)
         return has_vm && !is_parked(node) ? STRAY_ORPHAN : STRAY_NO;
-    if (node->power == NODE_STOPPING || !node->set || !table->listed_usec)
+    if (node->power == NODE_STOPPING || !node->set || (!table->listed_usec && !node->gone))
         return STRAY_NO;
     return has_vm && (vm_is_live(&node->vm) || node->vm.state == VM_STOPPING) ? STRAY_NO
                                                                               : STRAY_MISSING;
@@ -76,7 +76,7 @@ void power_reconcile(struct power_table *table, struct moment now)
     MAP_FOREACH(node, &table->nodes) {
         if (!node->looked_usec || node->doubt)
             continue;
-        if (node->gone && (node->power == NODE_OFF || node->power == NODE_STOPPING))
+        if (!node->set || node->twin || node->power == NODE_OFF || node->power == NODE_STOPPING)
             node->gone = false;
         enum stray stray = judge(table, node);
         if (stray != node->stray) {

@@ -123,11 +123,23 @@ def test_a_boot_that_times_out_loses_its_vm(make_cluster):
 
 
 def test_only_the_controller_in_charge_touches_vms(make_cluster):
-    cluster, api = make_cloud(make_cluster, 2, backup=True)
+    cluster, api = make_cloud(make_cluster, 2, backup=True, muster_conf={"power": {"reconcile": "1s"}})
     cluster.backup.run("muster-resume", "n2", user="slurm")
     cluster.wait_started(cluster.submit("-w", "n1"))
     assert api.changes() == ["bulkInsert n1"] and {call.peer for call in api.calls} == {cluster.controller.address}
     assert "until this controller is in charge" in cluster.status(cluster.backup)["operations"][0]["what"]
+
+
+@pytest.mark.slow
+def test_a_backup_that_takes_over_makes_and_deletes_vms(make_cluster):
+    cluster, api = make_cloud(make_cluster, 2, backup=True)
+    cluster.wait_started(cluster.submit("-w", "n1"))
+    cluster.wait_idle()
+    cluster.run("scontrol", "takeover")
+    cluster.wait_started(cluster.submit("-w", "n2"))
+    cluster.run("scontrol", "update", "nodename=n1", "state=power_down")
+    gone(api, "n1")
+    assert [call.peer for call in api.seen("bulkInsert", "delete")] == ["10.0.0.1", "10.0.0.2", "10.0.0.2"]
 
 
 @pytest.mark.parametrize("settings", [{}, {"power": {"delete_orphans": "yes"}, "hub": {"mode": "observe"}}],

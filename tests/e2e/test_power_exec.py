@@ -78,3 +78,26 @@ def test_slurm_runs_the_sites_program_once_with_its_resume_file_while_the_hub_is
     [call] = cluster.site.calls
     assert (call.action, call.nodes) == ("resume", ["n1", "n2"])
     assert json.loads(call.resume_file)["jobs"][0]["job_id"] == int(job)
+
+
+def test_the_hub_hears_each_call_and_spares_a_node_that_came_up_regardless(make_cluster):
+    cluster = make_cluster(2, power="exec", manual=True, has_agent=False)
+    go = cluster.dir / "out/go"
+    cluster.site.hook("resume", f"until [ -e {go} ]; do sleep 0.05; done; echo no room for n2 >&2; exit 1")
+    cluster.site.hook("suspend", "echo cannot delete; exit 4")
+    cluster.run("scontrol", "update", "nodename=n[1-2]", "state=power_up")
+    cluster.wait_node("n1", "powering_up")
+    cluster["n1"].boot()
+    cluster.wait_up("n1")
+    go.touch()
+    wait_for(lambda: "suspend exited with 4: cannot delete" in str(cluster.status()["problems"]), "n2's suspend",
+             interval=0.2)
+    cluster.run("muster-resume-fail", "n2", user="slurm")
+
+    def heard():
+        return [(event["type"], event["node"], (event.get("data") or {}).get("class")) for event in cluster.events()
+                if event["type"] in ("resume", "suspend", "power_failed")]
+    wait_for(lambda: len(heard()) >= 5, "the events", interval=0.2)
+    assert heard() == [("resume", "n1", None), ("resume", "n2", None), ("power_failed", "n2", "program"),
+                       ("suspend", "n2", None), ("power_failed", "n2", "timeout")]
+    assert cluster.node_state("n1") == {"idle", "cloud"}
