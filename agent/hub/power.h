@@ -70,4 +70,4 @@ void power_drain_resting(struct power *power, struct moment now);
 /* identity.c */
 void power_verify_identity(void *self, const struct identity_claim *claim, identity_done_fn *done,
                            void *arg);
-void power_claim_free(void *claim);
+void power_claim_free(void *pointer);
