@@ -5,10 +5,13 @@
 #include "core/power.h"
 #include "doctor/examine.h"
 #include "gate/settings.h"
+#include "hub/settings.h"
 #include "providers/exec/doctor.h"
+#include "providers/gce/doctor.h"
 
 static const struct doctor_provider *const power_providers[] = {
     &exec_doctor,
+    &gce_doctor,
     NULL,
 };
 
@@ -66,6 +69,10 @@ static void check_config(struct doctor *doctor)
 {
     check_sections(doctor);
     check_prologs(doctor);
+    struct hub_settings hub;
+    struct error err;
+    if (hub_settings_read(doctor->config, &hub, &err) < 0)
+        doctor_bad_config(doctor, &err);
     const struct doctor_provider *power = power_provider(doctor);
     if (power && power->check_config && doctor->role == DOCTOR_CONTROLLER)
         power->check_config(doctor);

@@ -7,13 +7,14 @@
 #include "hub/settings.h"
 #include "node/check.h"
 #include "node/settings.h"
+#include "providers/gce/config.h"
 #include "providers/htcondor/htcondor.h"
 #include "providers/pbs/pbs.h"
 #include "providers/slurm/scheduler.h"
 #include "store/settings.h"
 
 const struct config_section *const all_sections[] = {
-    &cluster_section, &hub_section,      &recovery_section, &store_section,
-    &gate_section,    &power_section,    &agent_section,    &check_section,
-    &slurm_section,   &htcondor_section, &pbs_section,      NULL,
+    &cluster_section, &hub_section,      &recovery_section,    &store_section, &gate_section,
+    &power_section,   &gce_section,      &gce_nodeset_section, &agent_section, &check_section,
+    &slurm_section,   &htcondor_section, &pbs_section,         NULL,
 };

@@ -96,21 +96,8 @@ static int create_modules(struct hub *hub, const struct hub_module *const *modul
 static int read_settings(struct hub *hub, struct error *err)
 {
     if (config_read(hub->config, &cluster_section, NULL, &hub->cluster, err) < 0 ||
-        config_read(hub->config, &hub_section, NULL, &hub->settings, err) < 0)
+        hub_settings_read(hub->config, &hub->settings, err) < 0)
         return -EINVAL;
-    if (hub->settings.max_wait_usec < USEC_PER_SEC ||
-        hub->settings.max_wait_usec > GATE_CAP_DEFAULT_USEC)
-        return config_error(hub->config, "hub", NULL, "max_wait", err,
-                            "max_wait is %s; give 1s to 1h",
-                            FORMAT_DURATION(hub->settings.max_wait_usec));
-    if (hub->settings.heartbeat_usec < USEC_PER_SEC)
-        return config_error(hub->config, "hub", NULL, "heartbeat", err,
-                            "heartbeat is %s; give 1s or more",
-                            FORMAT_DURATION(hub->settings.heartbeat_usec));
-    if (hub->settings.max_connections < 16)
-        return config_error(hub->config, "hub", NULL, "max_connections", err,
-                            "max_connections is %u; give 16 or more",
-                            hub->settings.max_connections);
     hub->cluster_name = xstrdup(hub->cluster.name);
     return hub->scheduler->create(hub->loop, hub->config, &hub->scheduler_self, err);
 }

@@ -24,3 +24,20 @@ static const struct config_key keys[] = {
 };
 
 const struct config_section hub_section = {"hub", keys, sizeof(struct hub_settings)};
+
+int hub_settings_read(struct config *config, struct hub_settings *ret, struct error *err)
+{
+    if (config_read(config, &hub_section, NULL, ret, err) < 0)
+        return -EINVAL;
+    if (ret->max_wait_usec < USEC_PER_SEC || ret->max_wait_usec > GATE_CAP_DEFAULT_USEC)
+        return config_error(config, "hub", NULL, "max_wait", err, "max_wait is %s; give 1s to 1h",
+                            FORMAT_DURATION(ret->max_wait_usec));
+    if (ret->heartbeat_usec < USEC_PER_SEC)
+        return config_error(config, "hub", NULL, "heartbeat", err,
+                            "heartbeat is %s; give 1s or more",
+                            FORMAT_DURATION(ret->heartbeat_usec));
+    if (ret->max_connections < 16)
+        return config_error(config, "hub", NULL, "max_connections", err,
+                            "max_connections is %u; give 16 or more", ret->max_connections);
+    return 0;
+}

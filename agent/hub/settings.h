@@ -21,3 +21,6 @@ struct hub_settings {
 };
 
 extern const struct config_section hub_section;
+
+/* Reads [hub], and checks that its values are within their limits. */
+int hub_settings_read(struct config *config, struct hub_settings *ret, struct error *err);

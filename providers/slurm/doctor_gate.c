@@ -3,6 +3,7 @@
 #include <glob.h>
 
 #include "core/child.h"
+#include "core/gate.h"
 #include "providers/slurm/conf_file.h"
 #include "providers/slurm/doctor.h"
 
@@ -139,7 +140,7 @@ static void examine_cap(const struct slurm_view *view, const char *section, int6
 {
     struct doctor *doctor = view->doctor;
     int64_t boot_usec = slurm_view_resume_timeout_usec(view);
-    if (cap_usec >= boot_usec)
+    if (cap_usec >= MIN(boot_usec, GATE_CAP_DEFAULT_USEC))
         return;
     DOCTOR_FINDING(
         doctor, "max_wait", DOCTOR_WARN,
@@ -148,7 +149,7 @@ static void examine_cap(const struct slurm_view *view, const char *section, int6
         .cost = "After a slower boot than that, a job waits up to 30 s for Slurm's pass.",
         .file = doctor->config_path,
         .fix = doctor_text(doctor, "[%s]\nmax_wait = %" PRId64 "s", section,
-                           boot_usec / USEC_PER_SEC + 60));
+                           MIN(boot_usec + USEC_PER_MINUTE, GATE_CAP_DEFAULT_USEC) / USEC_PER_SEC));
 }
 
 static void examine_prolog_timeout(const struct slurm_view *view)

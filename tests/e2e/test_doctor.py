@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from gce_support import make_cloud
 from lab import ROOT, wait_for
 from lab.slurm import PLUGIN_DIR, slurm_version
 
@@ -165,6 +166,21 @@ def test_a_plugin_for_another_release_is_named_even_though_it_keeps_slurmctld_do
     subprocess.run(["cc", "-shared", "-xc", "-", "-o", cluster.dir / "plugins/prep_muster.so"], check=True, text=True,
                    input="const unsigned plugin_version = 21 << 16 | 8 << 8 | 5;")
     assert "built for Slurm 21.08" in findings(cluster.controller)["plugin_version"]["found"]
+
+
+def test_on_compute_engine(make_cluster):
+    def about_gce():
+        return {name for name in findings(cluster.controller) if name.startswith("gce_")}
+    cluster, api = make_cloud(make_cluster, 1)
+    assert about_gce() == set()
+    api.templates.clear()
+    assert about_gce() == {"gce_template"}
+    cluster.controller.config = "[gce]\nproject = not-ours"
+    cluster.controller.write_config()
+    assert "gce_access" in about_gce()
+    api.credentials.has_account = False
+    assert about_gce() == {"gce_token"}
+    assert api.changes() == []
 
 
 def test_the_text_gives_the_cost_and_the_line(make_cluster):
