@@ -1,0 +1,108 @@
+# make install, make deb and make rpm.
+
+PREFIX ?= /usr/local
+BINDIR ?= $(PREFIX)/bin
+DATADIR ?= $(PREFIX)/share
+MANDIR ?= $(DATADIR)/man
+DOCDIR ?= $(DATADIR)/doc/muster
+PLUGINDIR ?= $(PREFIX)/lib/slurm
+UNITDIR ?= $(PREFIX)/lib/systemd/system
+SYSUSERSDIR ?= $(PREFIX)/lib/sysusers.d
+TMPFILESDIR ?= $(PREFIX)/lib/tmpfiles.d
+COMPLETIONDIR ?= $(DATADIR)/bash-completion/completions
+
+# The doctor loads the plugin to read its version, and before glibc 2.34 that needs a library.
+LIBS += -ldl
+
+AGENT_PAGES := muster-agent.8 muster-agent.conf.5
+CONTROLLER_PAGES := muster.1 muster.conf.5 muster-hub.8 muster-gate.8 muster-resume.8
+MAN_PAGES := $(addprefix $(BUILD)/man/,$(AGENT_PAGES) $(CONTROLLER_PAGES))
+
+.PHONY: man install install-agent install-controller install-plugin dist deb rpm test-packages
+
+man: $(MAN_PAGES)
+
+$(BUILD)/man/%: docs/man/%.scd
+	@mkdir -p $(@D)
+	scdoc <$< >$@
+
+# A node has only the agent's package, and two packages cannot own one file.
+$(BUILD)/man/muster.conf.5 $(BUILD)/man/muster-agent.conf.5: docs/configuration.md docs/man/from-markdown.awk
+	@mkdir -p $(@D)
+	awk -v page=$(basename $(@F)) -f docs/man/from-markdown.awk $< | scdoc >$@
+
+# $(call put,MODE,SOURCE,TARGET)
+put = install -D -m $(1) $(2) "$(DESTDIR)$(strip $(3))"
+put_pages = $(foreach page,$(1),\
+	$(call put,644,$(BUILD)/man/$(page),$(MANDIR)/man$(subst .,,$(suffix $(page)))/$(page)) &&) true
+put_unit = sed 's|@BINDIR@|$(BINDIR)|' packaging/systemd/$(1).in | $(call put,644,/dev/stdin,$(UNITDIR)/$(1))
+
+install: install-agent install-controller $(if $(PLUGIN),install-plugin)
+
+install-agent: $(BUILD)/muster-agent $(MAN_PAGES)
+	$(call put,755,$<,$(BINDIR)/muster-agent)
+	$(call put_unit,muster-agent.service)
+	cat packaging/systemd/hold.conf packaging/systemd/slurmd-options.conf | \
+		$(call put,644,/dev/stdin,$(UNITDIR)/slurmd.service.d/muster.conf)
+	for unit in condor pbs; do \
+		$(call put,644,packaging/systemd/hold.conf,$(UNITDIR)/$$unit.service.d/muster.conf) || exit; done
+	$(call put,644,conf/node.conf,$(DATADIR)/muster/node.conf)
+	$(call put,644,packaging/completions/muster.bash,$(COMPLETIONDIR)/muster-agent)
+	$(call put_pages,$(AGENT_PAGES))
+
+install-controller: $(BUILD)/muster $(BUILD)/muster-gate $(MAN_PAGES)
+	$(call put,755,$(BUILD)/muster,$(BINDIR)/muster)
+	$(call put,755,$(BUILD)/muster-gate,$(BINDIR)/muster-gate)
+	for link in $(notdir $(POWER_LINKS)); do ln -sf muster "$(DESTDIR)$(BINDIR)/$$link" || exit; done
+	$(call put_unit,muster-hub.service)
+	$(call put,644,packaging/systemd/muster.sysusers,$(SYSUSERSDIR)/muster.conf)
+	$(call put,644,packaging/systemd/muster.tmpfiles,$(TMPFILESDIR)/muster.conf)
+	$(call put,644,conf/controller.conf,$(DATADIR)/muster/controller.conf)
+	$(call put,644,packaging/completions/muster.bash,$(COMPLETIONDIR)/muster)
+	for file in $(wildcard packaging/monitoring/*.*); do \
+		$(call put,644,$$file,$(DATADIR)/muster/monitoring/$${file##*/}) || exit; done
+	for file in $(wildcard docs/*.md); do $(call put,644,$$file,$(DOCDIR)/$${file##*/}) || exit; done
+	$(call put_pages,$(CONTROLLER_PAGES))
+	for name in suspend resume-fail; do ln -sf muster-resume.8 "$(DESTDIR)$(MANDIR)/man8/muster-$$name.8" || exit; done
+
+install-plugin: $(PLUGIN)
+	$(call put,644,$<,$(PLUGINDIR)/prep_muster.so)
+
+# Such as 22.05: the release whose header the plugin is built with. Empty if there is no plugin.
+SLURM_RELEASE = $(if $(PLUGIN),$(shell \
+	number=$$(echo SLURM_VERSION_NUMBER | $(CC) $(ALL_CPPFLAGS) -include slurm/slurm_version.h -E -P - | tail -n 1); \
+	printf '%d.%02d' $$((number >> 16)) $$((number >> 8 & 255))))
+# No release has this number, so it serves as an upper bound.
+SLURM_BEYOND = $(SLURM_RELEASE).999
+
+PACKAGE_DIR ?= $(BUILD)/packages
+PACKAGER ?= Muster developers <muster@packages.invalid>
+PACKAGE_WORK = $(abspath $(PACKAGE_DIR))/work
+TARBALL = $(abspath $(PACKAGE_DIR))/muster-$(VERSION).tar.gz
+fill_in = sed -e 's|@VERSION@|$(VERSION)|g; s|@PACKAGER@|$(PACKAGER)|' \
+	-e "s|@DATE@|$$(date -R $${SOURCE_DATE_EPOCH:+-d @$$SOURCE_DATE_EPOCH})|" \
+	-e 's|@SLURM_RELEASE@|$(SLURM_RELEASE)|g; s|@SLURM_BEYOND@|$(SLURM_BEYOND)|g'
+
+dist:
+	mkdir -p $(PACKAGE_DIR)
+	tar -czf $(TARBALL) --owner=0 --group=0 --exclude=__pycache__ --transform='s|^|muster-$(VERSION)/|S' \
+		$(wildcard Makefile LICENSE *.md setup.cfg agent conf docs mk packaging providers scripts tests)
+
+# Both package the programs in $(BUILD), so that what was tested is what is shipped.
+deb: all man dist
+	rm -rf $(PACKAGE_WORK)/deb && mkdir -p $(PACKAGE_WORK)/deb/source
+	tar -xzf $(TARBALL) --strip-components=1 -C $(PACKAGE_WORK)/deb/source
+	cd $(PACKAGE_WORK)/deb/source && cp -r packaging/debian debian && \
+		$(fill_in) debian/control.in $(if $(PLUGIN),debian/control-plugin.in) >debian/control && \
+		$(fill_in) debian/changelog.in >debian/changelog && \
+		MAKEFLAGS= MUSTER_BUILD=$(abspath $(BUILD)) dpkg-buildpackage --build=binary --no-sign --no-pre-clean
+	cp $(PACKAGE_WORK)/deb/*.deb $(PACKAGE_DIR)
+
+# --nodeps: the programs are already built, perhaps with libraries that rpm does not know of.
+rpm: all man dist
+	rm -rf $(PACKAGE_WORK)/rpm && mkdir -p $(PACKAGE_WORK)/rpm
+	$(fill_in) packaging/rpm/muster.spec.in >$(PACKAGE_WORK)/rpm/muster.spec
+	MAKEFLAGS= rpmbuild -bb --nodeps --define '_topdir $(PACKAGE_WORK)/rpm' --define '_sourcedir $(dir $(TARBALL))' \
+		--define '_dbpath $(PACKAGE_WORK)/rpm/db' --define 'muster_build $(abspath $(BUILD))' \
+		$(if $(PLUGIN),,--without plugin) $(PACKAGE_WORK)/rpm/muster.spec
+	cp $(PACKAGE_WORK)/rpm/RPMS/*/*.rpm $(PACKAGE_DIR)
