@@ -31,16 +31,15 @@ struct report_options {
     struct selection selection;
     enum report_format format;
     bool no_header;
-    bool list_starts;
+    bool list_starts, only_summary;
     bool grouped;
     int by; /* enum trait, BY_DAY or BY_NODE */
     const char *html_path;
     const char *compare[2];
     bool fail_on_regression;
-    bool has_threshold;
-    double threshold; /* the smallest change that counts, as a fraction */
-    bool has_price;
-    double price; /* of a node-hour */
+    double threshold;   /* the smallest change that counts, as a fraction; 0 for the default */
+    struct strv prices; /* of a node-hour: "PRICE" or "MACHINE_TYPE PRICE"; the first that fits */
+    const char *currency;
 };
 
 enum {
@@ -52,10 +51,7 @@ enum {
     OPTION_JSON,
     OPTION_CSV,
     OPTION_HTML,
-    OPTION_COMPARE,
-    OPTION_FAIL_ON_REGRESSION,
-    OPTION_THRESHOLD,
-    OPTION_PRICE,
+    OPTION_SUMMARY,
     OPTION_TRAIT, /* plus an enum trait */
 };
 
@@ -75,6 +71,7 @@ enum {
     {"outcome", required_argument, NULL, OPTION_OUTCOME},                           \
     {"by", required_argument, NULL, OPTION_BY},                                     \
     {"starts", no_argument, NULL, OPTION_STARTS},                                   \
+    {"summary", no_argument, NULL, OPTION_SUMMARY},                                 \
     {"json", no_argument, NULL, OPTION_JSON},                                       \
     {"csv", no_argument, NULL, OPTION_CSV},                                         \
     {"parsable2", no_argument, NULL, 'P'},                                          \
@@ -90,6 +87,15 @@ int report_option(struct report_options *options, int option, const char *argume
                   struct error *err);
 int report_options_finish(struct report_options *options, struct error *err);
 void report_options_done(struct report_options *options);
+
+bool selection_has_time(const struct selection *selection, int64_t at_usec);
+bool selection_has_traits(const struct selection *selection, const struct traits *traits);
+/* Looks only at the start's job, label and nodes. */
+bool selection_has_names(const struct selection *selection, const struct start *start);
+
+/* "machine-type" or "machine_type": an enum trait, BY_DAY or BY_NODE; or -1. */
+int grouping_from_name(const char *name);
+const char *grouping_name(int by);
 
 /* --job and --node show each start as a waterfall. */
 bool report_options_want_waterfalls(const struct report_options *options);

@@ -52,6 +52,7 @@ struct start {
     const char *reason; /* the first reason why it did not start */
     enum released_by released_by;
     struct milestones milestones;
+    const char *note; /* a remark on this start alone */
 
     struct traits traits;
     int64_t unit_usec, check_usec; /* how long TRAIT_UNIT and TRAIT_CHECK took */

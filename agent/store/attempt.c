@@ -2,6 +2,7 @@
 
 /* No wait lasts this long, so a later one is of another job with the same id. */
 #define WAIT_LIMIT_USEC USEC_PER_DAY
+#define RELEASE_RETRY_USEC (5 * USEC_PER_MINUTE)
 
 struct attempts {
     struct attempt *items;
@@ -36,16 +37,18 @@ static struct attempt *owner(const struct attempts *list, const struct event *ev
     return NULL;
 }
 
-static bool is_over(const struct attempt *a)
+/* A release may have no effect, so a wait soon after it is the same one unless the job ran. */
+static bool is_over(const struct attempt *a, int64_t now_usec)
 {
-    return (a->released_usec && a->released_by != RELEASED_TIMEOUT) ||
-           a->outcome != OUTCOME_UNKNOWN;
+    bool released = a->released_usec && a->released_by != RELEASED_TIMEOUT;
+    return a->outcome != OUTCOME_UNKNOWN ||
+           (released && (a->had_task || now_usec - a->released_usec > RELEASE_RETRY_USEC));
 }
 
 static void on_wait(struct attempts *list, const struct event *event)
 {
     struct attempt *a = owner(list, event, 0);
-    if (!a || is_over(a)) {
+    if (!a || is_over(a, event->at_usec)) {
         a = &list->items[list->count++];
         *a = (struct attempt){.number = MAX(event->attempt, 1), .allocated_usec = event->at_usec};
     }
@@ -56,22 +59,28 @@ static void on_wait(struct attempts *list, const struct event *event)
     a->nodes = a->nodes ?: json_get_string(event->data, "nodes");
 }
 
+/* The last word stands, but "unknown" says nothing against a release. */
 static void on_close(struct attempt *a, const struct event *event)
 {
-    if (!a || is_over(a))
+    if (!a || a->outcome != OUTCOME_UNKNOWN || event->at_usec < a->released_usec)
         return;
     if (streq(event->type, EVENT_JOB_RELEASE)) {
-        if (a->released_usec)
-            return;
         a->released_usec = event->at_usec;
         a->released_by =
             index_of(json_get_string(event->data, "by"), released_by_names, RELEASED_COUNT);
         a->ended_usec = 0;
         a->reason = NULL;
     } else {
-        a->ended_usec = event->at_usec;
-        a->outcome =
+        enum outcome outcome =
             index_of(json_get_string(event->data, "outcome"), outcome_names, OUTCOME_COUNT);
+        if (a->released_usec && a->released_by != RELEASED_TIMEOUT) {
+            if (outcome == OUTCOME_UNKNOWN || a->had_task)
+                return;
+            a->released_usec = 0;
+            a->released_by = RELEASED_UNKNOWN;
+        }
+        a->ended_usec = event->at_usec;
+        a->outcome = outcome;
         a->reason = a->reason ?: json_get_string(event->data, "reason");
     }
     a->node = event->node ?: a->node;
@@ -109,6 +118,8 @@ struct attempt *attempts_from_events(struct event *events, size_t event_count, s
             on_wait(&list, &events[i]);
         else if (closes(&events[i]))
             on_close(owner(&list, &events[i], 0), &events[i]);
+        else if (streq(events[i].type, EVENT_TASK) && list.count)
+            list.items[list.count - 1].had_task = true;
     }
     /* What is stamped before its wait finds it only now. */
     for (size_t i = 0; i < event_count; i++) {

@@ -13,6 +13,7 @@ struct attempt {
     int64_t next_usec; /* when the id next waited; INT64_MAX if it never did */
     const char *label, *nodes, *cluster, *partition, *reason;
     const char *node; /* the one that was up last, or was at fault */
+    bool had_task;
     enum released_by released_by;
     enum outcome outcome; /* as "job_end" gave it */
 };

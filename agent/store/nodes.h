@@ -4,12 +4,14 @@
 #include "store/db.h"
 #include "store/powerup.h"
 
-#define POWERUP_COLUMNS                                                                      \
-    "node, first_at, traits, resumed_at, kernel_at, up_at, released_at, task_at, idle_at, "  \
-    "failed_at, ended_at, skew_usec, stockouts, stockout_at, stockout_zone, class, reason, " \
-    "boot, resumed_again_at, agent_at, identity_at, checked_at, unit_usec, check_usec"
+#define POWERUP_USAGE_COLUMNS \
+    "node, first_at, traits, resumed_at, kernel_at, up_at, released_at, task_at, idle_at, " \
+    "failed_at, ended_at, skew_usec, stockouts, stockout_at, stockout_zone, class"
+#define POWERUP_COLUMNS \
+    POWERUP_USAGE_COLUMNS ", reason, boot, resumed_again_at, agent_at, identity_at, checked_at, " \
+    "unit_usec, check_usec"
 
-/* Reads a row of POWERUP_COLUMNS. Without a pool, its strings last until the next row. */
+/* Reads a row of either. Without a pool, its strings last until the next row. */
 void powerup_from_row(struct db *db, sqlite3_stmt *row, struct strv *pool, struct powerup *ret);
 
 /* Works out the node's power-ups afresh, from the one before since_usec on. Returns when that one

@@ -7,10 +7,6 @@
 #include "core/strv.h"
 #include "report/start.h"
 
-#ifndef EVENT_IDLE
-#define EVENT_IDLE "idle"
-#endif
-
 /* A power-up that has come to nothing in this time is taken to be over. */
 #define POWERUP_LIMIT_USEC (2 * USEC_PER_HOUR)
 

@@ -1,0 +1,38 @@
+/* What the store knows of nodes, apart from starts. The caller applies the report's filters. */
+#pragma once
+
+#include "report/report.h"
+
+/* How a node spent time without running a job. */
+enum spent { SPENT_BOOTING, SPENT_WAITING, SPENT_FAILING, SPENT_IDLE, SPENT_COUNT };
+
+/* One power-up. */
+struct node_life {
+    const char *node;
+    const struct traits *traits;
+    int64_t spent_usec[SPENT_COUNT]; /* each may be UNKNOWN_USEC */
+    int64_t skew_usec;
+    int64_t stockouts, stockout_usec; /* how many, and the time until the last */
+    const char *stockout_zone;
+};
+
+/* A slow filesystem operation, or pressure, after the boot. */
+struct stall {
+    const char *node, *path, *jobs;
+    int64_t at_usec, duration_usec;
+};
+
+struct failed_boot {
+    const char *node, *reason, *check, *output, *journal;
+    int64_t at_usec;
+};
+
+void report_add_node_life(struct report *report, const struct node_life *life);
+void report_add_stall(struct report *report, const struct stall *stall);
+void report_add_failed_boot(struct report *report, const struct failed_boot *boot);
+
+/* Adds the findings that follow from all that was added. */
+void report_find(struct report *report);
+
+/* Checks a line of options->prices. */
+int price_check(const char *line, struct error *err);

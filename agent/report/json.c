@@ -1,0 +1,287 @@
+/* The starts are written by hand as they are read, since a tree of a million would not fit. */
+#include "core/hostlist.h"
+#include "report/render.h"
+
+#define REPORT_JSON_VERSION 1
+#define DUMP_FLAGS (JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
+
+static json_t *seconds(int64_t usec)
+{
+    return json_real((double)usec / USEC_PER_SEC);
+}
+
+static json_t *duration(int64_t usec)
+{
+    return usec < 0 ? json_null() : seconds(usec);
+}
+
+/* The text is clean, so only two characters need a backslash. */
+static void write_string(const char *text, FILE *out)
+{
+    if (!text) {
+        fputs_unlocked("null", out);
+        return;
+    }
+    putc_unlocked('"', out);
+    for (; *text; text++) {
+        if (*text == '"' || *text == '\\')
+            putc_unlocked('\\', out);
+        putc_unlocked(*text, out);
+    }
+    putc_unlocked('"', out);
+}
+
+static void write_nodes(const struct report *report, const struct row *row, FILE *out)
+{
+    const char *list = report_text(report, row->nodes ?: row->last_node);
+    CLEANUP(strv_done) struct strv names = {0};
+    if (list && (!row->nodes || hostlist_expand(list, &names, NULL) < 0))
+        write_string(list, out);
+    for (size_t i = 0; i < names.count; i++) {
+        fputs_unlocked(i ? ", " : "", out);
+        write_string(names.items[i], out);
+    }
+}
+
+static void write_key(const char *key, json_t *value, const char *before, FILE *out)
+{
+    fputs(before, out);
+    write_string(key, out);
+    fputs(": ", out);
+    json_dumpf(value, out, DUMP_FLAGS);
+    json_decref(value);
+}
+
+static void write_detail(const struct report *report, const struct detail *detail, FILE *out)
+{
+    if (detail->at_least) {
+        json_t *phases = json_array();
+        for (int i = 0; i < PHASE_COUNT; i++)
+            if (detail->at_least & 1U << i)
+                json_array_append_new(phases, json_string(phase_names[i]));
+        write_key("at_least", phases, ", ", out);
+    }
+    if (detail->note)
+        write_key("note", json_string(report_text(report, detail->note)), ", ", out);
+    if (!detail->step_count)
+        return;
+    json_t *steps = json_array();
+    for (const struct step *s = detail->steps; s < detail->steps + detail->step_count; s++)
+        json_array_append_new(steps, json_pack("{s:s,s:s,s:s,s:o,s:b}", "type",
+                                               s->phase == PHASE_CHECKS ? "check" : "unit", "name",
+                                               s->name, "began_at", FORMAT_TIME(s->began_usec),
+                                               "duration", duration(s->duration_usec), "failed",
+                                               s->failed));
+    write_key("waited_for", steps, ", ", out);
+}
+
+static char *put_duration(char *to, int64_t usec)
+{
+    return usec < 0 ? stpcpy(to, "null") : put_seconds(to, usec);
+}
+
+static char *put_word(char *to, const char *word)
+{
+    return word ? stpcpy(stpcpy(stpcpy(to, "\""), word), "\"") : stpcpy(to, "null");
+}
+
+static void write_figures(const struct report *report, const struct row *row, FILE *out)
+{
+    char line[1024], *to = stpcpy(line, ", \"attempt\": ");
+    to = stpcpy(put_unsigned(to, row->attempt), ", \"allocated_at\": ");
+    int64_t allocated = report->undated ? 0 : row->used.at_usec[AT_ALLOCATED];
+    to = allocated ? stpcpy(put_utc(stpcpy(to, "\""), allocated), "\"") : stpcpy(to, "null");
+    to = put_word(stpcpy(to, ", \"outcome\": "), outcome_names[row->outcome]);
+    to = put_word(stpcpy(to, ", \"released_by\": "), released_by_names[row->released_by]);
+    to = put_duration(stpcpy(to, ", \"total\": "), row->total_usec);
+    to = put_duration(stpcpy(to, ", \"unknown\": "), row_measure(row, MEASURE_UNKNOWN));
+    for (int i = 0; i < PHASE_COUNT; i++) {
+        to = stpcpy(i ? stpcpy(to, ", \"") : stpcpy(to, ", \"phases\": {\""), phase_names[i]);
+        to = put_duration(stpcpy(to, "\": "), row_phase(row, i));
+    }
+    to = row->node_inferred ? stpcpy(to, "}, \"node_inferred\": true")
+                            : stpcpy(to, "}, \"node_inferred\": false");
+    fwrite_unlocked(line, 1, to - line, out);
+}
+
+static char *traits_as_keys(const struct traits *traits)
+{
+    char *text = NULL;
+    size_t size;
+    FILE *out = must(open_memstream(&text, &size));
+    for (int i = 0; i <= TRAIT_IMAGE; i++) {
+        fprintf(out, ", \"%s\": ", trait_names[i]);
+        write_string(traits->value[i], out);
+    }
+    fclose(out);
+    return text;
+}
+
+static void write_starts(const struct report *report, FILE *out)
+{
+    CLEANUP(strv_done) struct strv kinds = {0};
+    for (size_t i = 0; i < report->kind_count; i++)
+        strv_take(&kinds, traits_as_keys(&report->kinds[i]->traits));
+    fputs(",\n \"starts\": [", out);
+    for (size_t i = 0; i < report->row_count && !ferror_unlocked(out); i++) {
+        const struct row *row = &report->rows[i];
+        fputs_unlocked(i ? ",\n  {\"job\": " : "\n  {\"job\": ", out);
+        write_string(report_text(report, row->job), out);
+        fputs_unlocked(", \"label\": ", out);
+        write_string(report_text(report, row->label ?: row->job), out);
+        fputs_unlocked(", \"nodes\": [", out);
+        write_nodes(report, row, out);
+        fputs_unlocked("], \"last_node\": ", out);
+        write_string(report_text(report, row->last_node), out);
+        fputs_unlocked(", \"reason\": ", out);
+        write_string(report_text(report, row->reason), out);
+        write_figures(report, row, out);
+        fputs_unlocked(kinds.items[row->kind], out);
+        write_detail(report, row_detail(report, row), out);
+        putc_unlocked('}', out);
+    }
+    fputs("]", out);
+}
+
+static json_t *spread_json(const struct spread *s)
+{
+    return json_pack("{s:I,s:o,s:o,s:o}", "count", (json_int_t)s->count, "p50", duration(s->p50_usec),
+                     "p95", duration(s->p95_usec), "max", duration(s->max_usec));
+}
+
+static json_t *summary_json(const struct report *report, const struct subset *subset)
+{
+    CLEANUP(summary_done) struct summary s;
+    summary_make(report, subset, MEASURES_ALL, &s);
+    json_t *outcomes = json_object(), *releases = json_object(), *phases = json_object();
+    json_t *failures = json_array();
+    json_t *all = json_pack("{s:I,s:o,s:o,s:o,s:o}", "count", (json_int_t)s.count, "outcomes",
+                            outcomes, "released_by", releases, "failures", failures, "phases", phases);
+    for (int i = 0; i < OUTCOME_COUNT; i++)
+        json_object_set_new(outcomes, outcome_names[i], json_integer((json_int_t)s.outcomes[i]));
+    for (int i = RELEASED_PUSH; i < RELEASED_COUNT; i++)
+        json_object_set_new(releases, released_by_names[i], json_integer((json_int_t)s.released_by[i]));
+    for (int m = 0; m < MEASURE_COUNT; m++)
+        json_object_set_new(m < PHASE_COUNT ? phases : all, measure_name(m), spread_json(&s.spreads[m]));
+    CLEANUP(freep) struct tally **ranked = tallies_ranked(&s.failures);
+    for (struct tally **t = ranked; *t; t++)
+        json_array_append_new(failures, json_pack("{s:s,s:I}", "reason", (*t)->name, "count",
+                                                  (json_int_t)(*t)->count));
+    return all;
+}
+
+static void write_groups(const struct report *report, FILE *out)
+{
+    CLEANUP(groups_done) struct groups groups;
+    groups_make(report, report->options->by, &groups);
+    fprintf(out, ",\n \"by\": \"%s\",\n \"groups\": [", grouping_name(report->options->by));
+    for (size_t i = 0; i < groups.count; i++) {
+        JSON_AUTO json_t *group = json_pack("{s:s?}", "name", groups.items[i].name);
+        JSON_AUTO json_t *summary = summary_json(report, &groups.items[i].subset);
+        json_object_update(group, summary);
+        fputs(i ? ",\n  " : "\n  ", out);
+        json_dumpf(group, out, DUMP_FLAGS);
+    }
+    fputs("]", out);
+}
+
+static json_t *strings_json(const char *const *items)
+{
+    json_t *list = json_array();
+    for (; items && *items; items++)
+        json_array_append_new(list, json_string(*items));
+    return list;
+}
+
+static json_t *findings_json(const struct report *report)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < report->finding_count; i++) {
+        const struct finding *f = &report->findings[i];
+        json_t *figures = json_object();
+        for (size_t j = 0; j < ARRAY_LEN(f->figures) && f->figures[j].name; j++)
+            json_object_set_new(figures, f->figures[j].name,
+                                json_real(f->figures[j].value) ?: json_null());
+        json_array_append_new(
+            list, json_pack("{s:s?,s:s?,s:o,s:o,s:o,s:s?,s:o}", "kind", f->kind, "text", f->text,
+                            "cost", duration(f->cost_usec), "count",
+                            f->count ? json_integer((json_int_t)f->count) : json_null(), "evidence",
+                            strings_json(f->evidence), "remedy", f->remedy, "figures", figures));
+    }
+    return list;
+}
+
+static json_t *usage_json(const struct report *report)
+{
+    struct usage u = report_usage(report);
+    json_t *all = json_pack("{s:I,s:s?,s:f}", "powerups", (json_int_t)report->lives, "currency",
+                            report->options->currency, "unpriced_hours", u.unpriced_hours);
+    for (int i = 0; i < SPENT_COUNT; i++)
+        json_object_set_new(all, spent_names[i],
+                            json_pack("{s:o,s:o,s:I}", "hours",
+                                      u.known[i] ? json_real(u.hours[i]) : json_null(), "cost",
+                                      u.known[i] && u.priced ? json_real(u.cost[i]) : json_null(),
+                                      "unseen", (json_int_t)report->lives_unknown[i]));
+    return all;
+}
+
+static json_t *comparison_json(const struct comparison *c)
+{
+    json_t *phases = json_object();
+    for (size_t i = 0; i < ARRAY_LEN(c->differences); i++) {
+        const struct difference *d = &c->differences[i];
+        json_t *interval = d->change == CHANGE_TOO_THIN
+                               ? json_null()
+                               : json_pack("[o,o]", seconds(d->low_usec), seconds(d->high_usec));
+        json_object_set_new(
+            phases, measure_name(d->measure),
+            json_pack("{s:[I,I],s:[o,o],s:o,s:o,s:s}", "counts", (json_int_t)d->count[0],
+                      (json_int_t)d->count[1], "medians", duration(d->median_usec[0]),
+                      duration(d->median_usec[1]), "difference",
+                      d->count[0] && d->count[1] ? seconds(d->usec) : json_null(), "interval",
+                      interval, "change", change_names[d->change]));
+    }
+    CLEANUP(freep) char *verdict = comparison_verdict(c);
+    return json_pack("{s:[s,s],s:[I,I],s:b,s:b,s:s,s:o}", "names", c->names[0], c->names[1], "boots",
+                     (json_int_t)c->boots[0], (json_int_t)c->boots[1], "regression", c->regression,
+                     "too_thin", c->too_thin, "text", verdict, "phases", phases);
+}
+
+static json_t *failed_boots_json(const struct report *report)
+{
+    json_t *list = json_array();
+    for (size_t i = 0; i < report->failed_boot_count; i++) {
+        const struct failed_boot *b = &report->failed_boots[i];
+        json_array_append_new(list, json_pack("{s:s?,s:s,s:s?,s:s?,s:s?,s:s?}", "node", b->node, "at",
+                                              FORMAT_TIME(b->at_usec), "reason", b->reason, "check",
+                                              b->check, "output", b->output, "journal", b->journal));
+    }
+    return list;
+}
+
+void render_json(const struct report *report, const struct comparison *comparison, FILE *out)
+{
+    const char *next = ",\n ";
+    fprintf(out, "{\"version\": %d", REPORT_JSON_VERSION);
+    if (!report->options->only_summary)
+        write_starts(report, out);
+    write_key("findings", findings_json(report), next, out);
+    CLEANUP(subset_done) struct subset all = subset_all(report);
+    write_key("summary", summary_json(report, &all), next, out);
+    if (report->options->grouped)
+        write_groups(report, out);
+    if (comparison)
+        write_key("comparison", comparison_json(comparison), next, out);
+    if (report->lives)
+        write_key("node_hours", usage_json(report), next, out);
+    if (report_options_want_waterfalls(report->options))
+        write_key("failed_boots", failed_boots_json(report), next, out);
+    if (report->verdict)
+        write_key("verdict", json_string(report->verdict), next, out);
+    write_key("notes", strings_json(strv_items(&report->notes)), next, out);
+    const char *key;
+    json_t *value;
+    json_object_foreach(report->extra_json, key, value)
+        write_key(key, json_incref(value), next, out);
+    fputs("}\n", out);
+}

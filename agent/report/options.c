@@ -1,0 +1,248 @@
+#include "report/options.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+
+#include "core/clock.h"
+#include "core/hostlist.h"
+#include "report/when.h"
+
+const char report_options_help[] =
+    "  --since TIME            allocated from then on: 2026-03-02, '2 Mar 09:15', yesterday, 7d\n"
+    "  --until TIME            allocated before then; a day is included whole\n"
+    "  -j, --job JOBS          a waterfall for each attempt of these jobs: 7, 7_3, 7_[1-4], 7+1\n"
+    "  -w, --node NODES        a waterfall for each start on these nodes: n1, n[1-4]\n"
+    "  --partition NAMES       only these, with commas and *; likewise --cluster, --nodeset,\n"
+    "                          --machine-type, --zone and --image\n"
+    "  --outcome OUTCOMES      only started, failed, cancelled or unknown\n"
+    "  --by KEY                group by partition, nodeset, machine-type, zone, image, day,\n"
+    "                          node or cluster\n"
+    "  --starts                list every start, and not only the latest\n"
+    "  --summary               list no starts, in any form\n"
+    "  --json                  print everything as JSON\n"
+    "  --csv                   print a row for each start, or with --by for each group's phase\n"
+    "  -P, --parsable2         the same, with '|' between the fields\n"
+    "  -n, --noheader          print a table's rows alone\n"
+    "  --html FILE             also write a page that works offline; - is standard output\n";
+
+const char *grouping_name(int by)
+{
+    return by == BY_DAY ? "day" : by == BY_NODE ? "node" : trait_names[by];
+}
+
+/* Case and the marks between words do not matter. */
+static bool same_words(const char *a, const char *b)
+{
+    for (;; a++, b++) {
+        a += strspn(a, "-_ ");
+        b += strspn(b, "-_ ");
+        if (!*a || tolower((unsigned char)*a) != *b)
+            return !*a && !*b;
+    }
+}
+
+int grouping_from_name(const char *name)
+{
+    for (int by = 0; by <= BY_NODE; by++)
+        if (same_words(name, grouping_name(by)))
+            return by;
+    return -1;
+}
+
+/* Splits at commas outside brackets. */
+static int add_list(struct strv *list, const char *text, struct error *err)
+{
+    size_t before = list->count;
+    for (const char *at = text; *at; at += *at == ',') {
+        const char *begin = at;
+        for (int depth = 0; *at && (depth > 0 || *at != ','); at++)
+            depth += (*at == '[') - (*at == ']');
+        CLEANUP(freep) char *item = xstrndup(begin, at - begin);
+        if (*text_trim(item))
+            strv_add(list, text_trim(item));
+    }
+    return list->count > before ? 0 : error_set(err, -EINVAL, "a filter is empty; name a value");
+}
+
+static int add_jobs(struct strv *jobs, const char *text, struct error *err)
+{
+    CLEANUP(strv_done) struct strv given = {0};
+    int r = add_list(&given, text, err);
+    STRV_FOREACH(job, &given) {
+        strv_add(jobs, job);
+        if (strstr(job, "_[") && (r = hostlist_expand(job, jobs, err)) < 0)
+            return error_prefix(err, r, "--job");
+    }
+    return r;
+}
+
+static int add_outcomes(unsigned *outcomes, const char *text, struct error *err)
+{
+    CLEANUP(strv_done) struct strv given = {0};
+    int r = add_list(&given, text, err);
+    STRV_FOREACH(name, &given) {
+        int outcome = 0;
+        while (outcome < OUTCOME_COUNT && !strcaseeq(name, outcome_names[outcome]))
+            outcome++;
+        if (outcome == OUTCOME_COUNT)
+            return error_set(err, -EINVAL,
+                             "--outcome: '%s' is not started, failed, cancelled or unknown", name);
+        *outcomes |= 1U << outcome;
+    }
+    return r;
+}
+
+static int set_time(struct selection *selection, bool since, const char *text, struct error *err)
+{
+    struct period period;
+    int r = when_parse(text, clock_wall_usec(), &period, err);
+    if (r < 0)
+        return error_prefix(err, r, since ? "--since" : "--until");
+    if (since)
+        selection->since_usec = period.begin_usec;
+    else
+        selection->until_usec = period.end_usec;
+    return 0;
+}
+
+static int set_format(struct report_options *options, enum report_format format, struct error *err)
+{
+    if (options->format != FORMAT_TEXT && options->format != format)
+        return error_set(err, -EINVAL, "choose one of --json, --csv and --parsable2");
+    options->format = format;
+    return 0;
+}
+
+static int set_grouping(struct report_options *options, const char *name, struct error *err)
+{
+    options->grouped = true;
+    options->by = grouping_from_name(name);
+    if (options->by >= 0)
+        return 0;
+    return error_set(err, -EINVAL,
+                     "--by: cannot group by '%s'; choose partition, nodeset, machine-type, zone, "
+                     "image, day, node or cluster",
+                     name);
+}
+
+int report_option(struct report_options *options, int option, const char *argument,
+                  struct error *err)
+{
+    struct selection *selection = &options->selection;
+    int r = 0;
+    if (option >= OPTION_TRAIT && option < OPTION_TRAIT + TRAIT_COUNT)
+        r = add_list(&selection->traits[option - OPTION_TRAIT], argument, err);
+    else if (option == OPTION_SINCE || option == OPTION_UNTIL)
+        r = set_time(selection, option == OPTION_SINCE, argument, err);
+    else if (option == 'j')
+        r = add_jobs(&selection->jobs, argument, err);
+    else if (option == 'w' && is_empty(argument))
+        r = error_set(err, -EINVAL, "--node is empty; name a node");
+    else if (option == 'w')
+        r = hostlist_expand(argument, &selection->nodes, err);
+    else if (option == OPTION_OUTCOME)
+        r = add_outcomes(&selection->outcomes, argument, err);
+    else if (option == OPTION_BY)
+        r = set_grouping(options, argument, err);
+    else if (option == OPTION_JSON)
+        r = set_format(options, FORMAT_JSON, err);
+    else if (option == OPTION_CSV || option == 'P')
+        r = set_format(options, option == 'P' ? FORMAT_PARSABLE : FORMAT_CSV, err);
+    else if (option == OPTION_STARTS)
+        options->list_starts = true;
+    else if (option == OPTION_SUMMARY)
+        options->only_summary = true;
+    else if (option == 'n')
+        options->no_header = true;
+    else if (option == OPTION_HTML)
+        options->html_path = argument;
+    else
+        return 0;
+    return r < 0 ? r : 1;
+}
+
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+int report_options_finish(struct report_options *options, struct error *err)
+{
+    struct selection *s = &options->selection;
+    if (s->nodes.count)
+        qsort(s->nodes.items, s->nodes.count, sizeof *s->nodes.items, by_text);
+    if (s->until_usec && s->since_usec >= s->until_usec)
+        return error_set(err, -EINVAL, "--since (%s) is not before --until (%s)",
+                         FORMAT_LOCAL(s->since_usec, "%F %T"), FORMAT_LOCAL(s->until_usec, "%F %T"));
+    if (options->list_starts && options->only_summary)
+        return error_set(err, -EINVAL, "choose one of --starts and --summary");
+    if (streq(options->html_path, "-") && options->format != FORMAT_TEXT)
+        return error_set(err, -EINVAL, "'--html -' takes standard output; name a file for the page");
+    return 0;
+}
+
+void report_options_done(struct report_options *options)
+{
+    for (int i = 0; i < TRAIT_COUNT; i++)
+        strv_done(&options->selection.traits[i]);
+    strv_done(&options->selection.jobs);
+    strv_done(&options->selection.nodes);
+    strv_done(&options->prices);
+}
+
+bool report_options_want_waterfalls(const struct report_options *options)
+{
+    return (options->selection.jobs.count || options->selection.nodes.count) &&
+           !options->grouped && !options->only_summary && !options->list_starts &&
+           !options->compare[0];
+}
+
+bool selection_has_time(const struct selection *selection, int64_t at_usec)
+{
+    return at_usec >= selection->since_usec &&
+           (!selection->until_usec || at_usec < selection->until_usec);
+}
+
+bool selection_has_traits(const struct selection *selection, const struct traits *traits)
+{
+    for (int i = 0; i < TRAIT_COUNT; i++) {
+        const char *value = traits->value[i] ?: "unknown";
+        bool found = !selection->traits[i].count;
+        STRV_FOREACH(pattern, &selection->traits[i])
+            found = found || streq(pattern, value) || fnmatch(pattern, value, 0) == 0;
+        if (!found)
+            return false;
+    }
+    return true;
+}
+
+/* "7" also stands for its array's tasks and its hetjob's parts, in any scheduler's spelling. */
+static bool is_job(const char *wanted, const char *id)
+{
+    size_t length = strlen(wanted);
+    bool wildcard = length > 1 && wanted[length - 1] == '*';
+    if (!id || strncmp(id, wanted, length - wildcard) != 0)
+        return false;
+    return wildcard || !id[length] || strchr("_+.[", id[length]);
+}
+
+static bool is_node(const struct strv *nodes, const char *name)
+{
+    return name && bsearch(&name, nodes->items, nodes->count, sizeof name, by_text);
+}
+
+bool selection_has_names(const struct selection *selection, const struct start *start)
+{
+    bool found = !selection->jobs.count;
+    STRV_FOREACH(job, &selection->jobs)
+        found = found || is_job(job, start->job) || is_job(job, start->label);
+    if (!found || !selection->nodes.count || is_node(&selection->nodes, start->last_node))
+        return found;
+    CLEANUP(strv_done) struct strv nodes = {0};
+    if (start->nodes)
+        hostlist_expand(start->nodes, &nodes, NULL);
+    STRV_FOREACH(node, &nodes)
+        if (is_node(&selection->nodes, node))
+            return true;
+    return false;
+}

@@ -1,0 +1,11 @@
+/* The [report] section. */
+#pragma once
+
+#include "core/config.h"
+
+struct report_settings {
+    struct strv price;
+    const char *currency;
+};
+
+extern const struct config_section report_section;

@@ -1,0 +1,69 @@
+/* Statistics over a report's starts. */
+#pragma once
+
+#include "report/model.h"
+
+/* Percentiles are by nearest rank, so each is a value that was measured. */
+struct spread {
+    size_t count;
+    int64_t p50_usec, p95_usec, max_usec; /* UNKNOWN_USEC if count is 0 */
+};
+
+/* Indexes of rows, in order of time. */
+struct subset {
+    uint32_t *rows;
+    size_t count;
+};
+
+struct summary {
+    size_t count;
+    size_t outcomes[OUTCOME_COUNT], released_by[RELEASED_COUNT];
+    /* A phase counts wherever it was seen; unknown and the totals only where the job started. */
+    struct spread spreads[MEASURE_COUNT];
+    double sums[MEASURE_COUNT]; /* of microseconds, where the job started */
+    struct map failures;        /* struct tally, by reason */
+};
+
+struct group {
+    char *name; /* NULL: the starts of which it is not known */
+    struct subset subset;
+};
+
+struct groups {
+    struct group *items; /* by name */
+    size_t count;
+    uint32_t *rows;
+};
+
+struct subset subset_all(const struct report *report);
+void subset_done(struct subset *subset);
+
+/* The known values of a measure, to be freed. */
+int64_t *subset_values(const struct report *report, const struct subset *subset, int measure,
+                       size_t *ret_count);
+
+/* The value that sorting would put at this index. Reorders the values. */
+int64_t select_nth(int64_t *values, size_t count, size_t index);
+
+struct spread subset_spread(const struct report *report, const struct subset *subset, int measure);
+
+/* Only the measures whose bits are set get their spreads. */
+#define MEASURES_ALL ((1U << MEASURE_COUNT) - 1)
+void summary_make(const struct report *report, const struct subset *subset, unsigned measures,
+                  struct summary *ret);
+void summary_done(struct summary *summary);
+
+void groups_make(const struct report *report, int by, struct groups *ret);
+void groups_make_of(const struct report *report, const struct subset *subset, int by, struct groups *ret);
+void groups_done(struct groups *groups);
+
+/* Node-hours, and their cost where there is a price. */
+struct usage {
+    double hours[SPENT_COUNT], cost[SPENT_COUNT];
+    bool known[SPENT_COUNT];
+    bool priced;
+    double unpriced_hours;
+};
+extern const char *const spent_names[SPENT_COUNT];
+extern const char *const spent_meanings[SPENT_COUNT];
+struct usage report_usage(const struct report *report);

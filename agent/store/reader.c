@@ -1,0 +1,96 @@
+#include "store/reader.h"
+
+#include "core/map.h"
+#include "report/fleet.h"
+#include "store/jobs.h"
+
+sqlite3_stmt *store_query_starts(struct db *db, const struct selection *selection)
+{
+    return db_query(db,
+                    "SELECT " START_COLUMNS " FROM starts WHERE allocated_at >= ? AND allocated_at < ?",
+                    "ii", selection->since_usec, selection->until_usec ?: INT64_MAX);
+}
+
+bool store_has_earlier_copy(const struct db_set *stores, size_t index, const struct event *event)
+{
+    for (size_t i = 0; event->seq && i < index; i++)
+        if (db_run(stores->items[i], "SELECT 1 FROM events WHERE node = ? AND boot = ? AND seq = ?",
+                   "ssi", event->node, event->boot, event->seq))
+            return true;
+    return false;
+}
+
+struct merging {
+    struct report *report;
+    int64_t from_usec;
+};
+
+static void add_derived(const struct derived_start *derived, void *arg)
+{
+    const struct merging *merging = arg;
+    if (derived->start.milestones.at_usec[AT_ALLOCATED] >= merging->from_usec)
+        report_add_start(merging->report, &derived->start);
+}
+
+static bool another_has(const struct db_set *stores, size_t index, const char *sql, const char *job)
+{
+    for (size_t i = 0; i < stores->count; i++)
+        if (i != index && db_run(stores->items[i], sql, "s", job))
+            return true;
+    return false;
+}
+
+/* A job's events are split between stores when a takeover fell within its start. Only such jobs
+ * are worked out afresh, from all their events. */
+static void read_starts(const struct db_set *stores, const struct selection *selection,
+                        struct report *report)
+{
+    struct map merged = {0};
+    for (size_t i = 0; i < stores->count; i++) {
+        struct db *db = stores->items[i];
+        QUERY query = store_query_starts(db, selection);
+        while (db_next(db, query)) {
+            struct start start;
+            start_from_row(db, query, &start);
+            if (!start.job || map_get(&merged, start.job))
+                continue;
+            const int64_t *at = start.milestones.at_usec;
+            bool shared = another_has(stores, i, "SELECT 1 FROM starts WHERE job = ?", start.job);
+            bool whole = at[AT_TASK] && at[AT_RELEASED] && at[AT_KERNEL];
+            if (!shared &&
+                (whole || !another_has(stores, i, "SELECT 1 FROM events WHERE job = ?", start.job))) {
+                report_add_start(report, &start);
+                continue;
+            }
+            /* Unless it is shared, the id's earlier starts are in the report already. */
+            store_derive_job(stores, start.job, false, add_derived,
+                             &(struct merging){report, shared ? 0 : at[AT_ALLOCATED]});
+            map_put(&merged, start.job, report);
+        }
+    }
+    map_done(&merged, NULL);
+}
+
+int store_read_report(const struct db_set *stores, const struct report_options *options,
+                      struct report *report, struct error *err)
+{
+    const struct selection *selection = &options->selection;
+    if (report_options_want_waterfalls(options))
+        store_read_waterfalls(stores, selection, report);
+    else
+        read_starts(stores, selection, report);
+    /* A node's hours are not any one job's. */
+    if (!selection->jobs.count && !selection->outcomes)
+        store_read_fleet(stores, selection, report);
+
+    for (size_t i = 0; i < stores->count; i++) {
+        struct db *db = stores->items[i];
+        if (db_run(db, "SELECT 1 FROM stale_jobs", ""))
+            report_add_note(report, "The hub has yet to work in the latest events of %s.", db_path(db));
+        int r = db_check(db, err);
+        if (r < 0)
+            return r;
+    }
+    report_find(report);
+    return 0;
+}
