@@ -13,6 +13,7 @@ static const struct command {
     {"suspend", command_suspend, "power nodes down, as SuspendProgram"},
     {"resume-fail", command_resume_fail, "give up on nodes, as ResumeFailProgram"},
     {"doctor", command_doctor, "find what in the set-up costs time or jobs"},
+    {"report", command_report, "show where the time to start jobs went"},
     {"keygen", command_keygen, "write the cluster key"},
 };
 

@@ -82,11 +82,13 @@ static int parse_arguments(int argc, char **argv, struct arguments *a, struct er
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    for (int option; (option = getopt_long(argc, argv, REPORT_SHORT_OPTIONS "c:h", table, NULL)) >= 0;)
+    for (int option;
+         (option = getopt_long(argc, argv, REPORT_SHORT_OPTIONS "c:h", table, NULL)) >= 0;)
         if (take_option(a, option, argv, err) < 0)
             return -EINVAL;
     if (optind < argc)
-        return error_set(err, -EINVAL, "unexpected '%s'; name a job with --job, and a store with --store",
+        return error_set(err, -EINVAL,
+                         "unexpected '%s'; name a job with --job, and a store with --store",
                          argv[optind]);
     if ((a->options.fail_on_regression || a->options.threshold > 0) && !a->options.compare[0])
         return error_set(err, -EINVAL, "--fail-on-regression and --threshold need --compare A B");
@@ -119,7 +121,8 @@ int command_report(int argc, char **argv)
     struct error err = {""};
     CLEANUP(arguments_done) struct arguments a = {0};
     if (parse_arguments(argc, argv, &a, &err) < 0)
-        return *err.text ? cli_usage_error("report", "%s", err.text) : cli_usage_error("report", NULL);
+        return *err.text ? cli_usage_error("report", "%s", err.text)
+                         : cli_usage_error("report", NULL);
     if (a.help) {
         printf("%s%s%s", help_head, report_options_help, help_tail);
         return EXIT_SUCCESS;

@@ -19,7 +19,8 @@ static int open_one(const char *given, bool directory, struct db_set *stores)
 {
     struct stat status;
     directory = directory || (stat(given, &status) == 0 && S_ISDIR(status.st_mode));
-    CLEANUP(freep) char *path = directory ? xasprintf("%s/" STORE_FILE_NAME, given) : xstrdup(given);
+    CLEANUP(freep)
+    char *path = directory ? xasprintf("%s/" STORE_FILE_NAME, given) : xstrdup(given);
     struct error err;
     if (is_open(stores, path))
         return EXIT_SUCCESS;

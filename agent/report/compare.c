@@ -82,7 +82,8 @@ static void measure_difference(const struct report *report, const struct subset 
 
 enum change subsets_differ(const struct report *report, const struct subset sides[2], int measure)
 {
-    struct subset boots[] = {one_for_each_boot(report, &sides[0]), one_for_each_boot(report, &sides[1])};
+    struct subset boots[] = {one_for_each_boot(report, &sides[0]),
+                             one_for_each_boot(report, &sides[1])};
     struct difference difference = {.measure = measure};
     measure_difference(report, boots, &difference);
     subset_done(&boots[0]);
@@ -105,7 +106,8 @@ void comparison_of_subsets(const struct report *report, const struct subset side
         measure_difference(report, boots, &ret->differences[i]);
     }
     const struct difference *startup = &ret->differences[PHASE_COUNT];
-    double threshold = report->options->threshold > 0 ? report->options->threshold : DEFAULT_THRESHOLD;
+    double threshold =
+        report->options->threshold > 0 ? report->options->threshold : DEFAULT_THRESHOLD;
     for (struct difference *d = ret->differences; d <= startup; d++) {
         double least = MAX(threshold * (double)d->median_usec[0],
                            SMALLEST_SHARE * (double)startup->median_usec[0]);
@@ -172,10 +174,11 @@ static int find_side(const struct report *report, const char *text, struct subse
     if (parse_period(text, &period, err) < 0)
         return strstr(text, "..")
                    ? error_prefix(err, -EINVAL, "--compare")
-                   : error_set(err, -EINVAL,
-                               "--compare: '%s' is not a period, nor the image, zone, machine type, "
-                               "node set or partition of any start; '--by image' lists the images",
-                               text);
+                   : error_set(
+                         err, -EINVAL,
+                         "--compare: '%s' is not a period, nor the image, zone, machine type, "
+                         "node set or partition of any start; '--by image' lists the images",
+                         text);
     ret->rows = xcalloc(report->row_count + 1, sizeof *ret->rows);
     for (size_t i = 0; i < report->row_count; i++) {
         int64_t at = row_time(&report->rows[i]);

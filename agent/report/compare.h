@@ -6,7 +6,14 @@
 #define COMPARE_MINIMUM 10 /* boots on each side */
 #define COMPARE_CONFIDENCE "99.5%"
 
-enum change { CHANGE_TOO_THIN, CHANGE_NONE, CHANGE_SMALL, CHANGE_FASTER, CHANGE_SLOWER, CHANGE_COUNT };
+enum change {
+    CHANGE_TOO_THIN,
+    CHANGE_NONE,
+    CHANGE_SMALL,
+    CHANGE_FASTER,
+    CHANGE_SLOWER,
+    CHANGE_COUNT
+};
 
 /* Of the medians, the second less the first. The interval is set unless the data is too thin. */
 struct difference {

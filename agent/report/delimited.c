@@ -69,7 +69,8 @@ static void field_duration(struct line *l, int64_t usec)
     field_seconds(l, usec, usec >= 0);
 }
 
-static void header(const struct report *report, struct line *l, const char *first, const char *names)
+static void header(const struct report *report, struct line *l, const char *first,
+                   const char *names)
 {
     if (report->options->no_header)
         return;
@@ -130,7 +131,8 @@ static void write_summary(const struct report *report, const struct group *group
     }
 }
 
-static void write_comparison(const struct report *report, const struct comparison *c, struct line *l)
+static void write_comparison(const struct report *report, const struct comparison *c,
+                             struct line *l)
 {
     header(report, l, NULL, "phase count_a count_b median_a median_b difference low high change");
     for (size_t i = 0; i < ARRAY_LEN(c->differences); i++) {

@@ -160,7 +160,9 @@ static void find_waits(struct report *report)
             PLURAL(pass.count), MEAN(&pass));
     if (timeouts)
         add(report,
-            (struct finding){.kind = "gate_timeout", .cost_usec = UNKNOWN_USEC, .count = timeouts,
+            (struct finding){.kind = "gate_timeout",
+                             .cost_usec = UNKNOWN_USEC,
+                             .count = timeouts,
                              .remedy = "Raise [hub] max_wait above the longest boot."},
             &(struct strv){0}, "For %s start%s the gate gave up before the nodes were up.",
             PLURAL(timeouts));
@@ -188,16 +190,18 @@ static void find_slow_zones_of(struct report *report, const struct group *type)
             continue;
         struct strv evidence = {0};
         for (size_t z = i, n = 0; n < 2; z = best, n++)
-            strv_take(&evidence, xasprintf("%s: p50 %s and p95 %s, over %s starts", zones.items[z].name,
-                                           FORMAT_SPAN(spreads[z].p50_usec),
-                                           FORMAT_SPAN(spreads[z].p95_usec),
-                                           FORMAT_COUNT(spreads[z].count)));
+            strv_take(&evidence,
+                      xasprintf("%s: p50 %s and p95 %s, over %s starts", zones.items[z].name,
+                                FORMAT_SPAN(spreads[z].p50_usec), FORMAT_SPAN(spreads[z].p95_usec),
+                                FORMAT_COUNT(spreads[z].count)));
         add(report,
-            (struct finding){.kind = "slow_zone", .count = spreads[i].count,
+            (struct finding){.kind = "slow_zone",
+                             .count = spreads[i].count,
                              .cost_usec = to_usec((double)gap * (double)spreads[i].count),
                              .remedy = "Put the faster zone first in the node set's zones."},
-            &evidence, "Provisioning%s%s takes %s longer in %s than in %s.", type->name ? " of " : "",
-            type->name ?: "", FORMAT_DURATION(gap), zones.items[i].name, zones.items[best].name);
+            &evidence, "Provisioning%s%s takes %s longer in %s than in %s.",
+            type->name ? " of " : "", type->name ?: "", FORMAT_DURATION(gap), zones.items[i].name,
+            zones.items[best].name);
     }
     groups_done(&zones);
 }
@@ -210,7 +214,8 @@ static void find_slow_zones(struct report *report)
         find_slow_zones_of(report, &types.items[i]);
 }
 
-static struct finding from_tallies(struct tally *const *ranked, const char *kind, const char *remedy)
+static struct finding from_tallies(struct tally *const *ranked, const char *kind,
+                                   const char *remedy)
 {
     struct finding finding = {.kind = kind, .remedy = remedy};
     for (; *ranked; ranked++) {
@@ -261,7 +266,9 @@ static void find_skew(struct report *report)
         strv_take(&evidence, xasprintf("%s was %s %s the hub", nodes[i]->name,
                                        FORMAT_DURATION(nodes[i]->worst_usec), nodes[i]->example));
     add(report,
-        (struct finding){.kind = "clock_skew", .cost_usec = UNKNOWN_USEC, .count = report->skews.count,
+        (struct finding){.kind = "clock_skew",
+                         .cost_usec = UNKNOWN_USEC,
+                         .count = report->skews.count,
                          .remedy = "Have chrony step the clock at boot, and order slurmd after "
                                    "time-sync.target."},
         &evidence,

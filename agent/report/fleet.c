@@ -21,7 +21,8 @@ void report_add_node_life(struct report *report, const struct node_life *life)
     report->lives++;
     for (int i = 0; i < SPENT_COUNT; i++) {
         report->lives_unknown[i] += life->spent_usec[i] < 0;
-        kind->spent_usec[i] += MIN(MAX(life->spent_usec[i], 0), INT64_MAX / 2 - kind->spent_usec[i]);
+        kind->spent_usec[i] +=
+            MIN(MAX(life->spent_usec[i], 0), INT64_MAX / 2 - kind->spent_usec[i]);
     }
     if (life->stockouts > 0)
         tally_add(&report->stockouts, life->stockout_zone ?: "an unknown zone",
@@ -36,7 +37,8 @@ void report_add_node_life(struct report *report, const struct node_life *life)
 
 void report_add_stall(struct report *report, const struct stall *stall)
 {
-    struct tally *tally = tally_add(&report->stalls, stall->path ?: "a filesystem", stall->duration_usec);
+    struct tally *tally =
+        tally_add(&report->stalls, stall->path ?: "a filesystem", stall->duration_usec);
     if (tally->worst_usec > stall->duration_usec)
         return;
     free(tally->example);
@@ -66,7 +68,8 @@ static double parse_price(const char *line, size_t *ret_length)
     *ret_length = line[length] ? length : 0;
     char *end;
     double price = strtod(number, &end);
-    return end == number || number[strspn(number, "0123456789.")] || *end || price > 1e9 ? -1 : price;
+    return end == number || number[strspn(number, "0123456789.")] || *end || price > 1e9 ? -1
+                                                                                         : price;
 }
 
 int price_check(const char *line, struct error *err)

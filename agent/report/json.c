@@ -67,11 +67,11 @@ static void write_detail(const struct report *report, const struct detail *detai
         return;
     json_t *steps = json_array();
     for (const struct step *s = detail->steps; s < detail->steps + detail->step_count; s++)
-        json_array_append_new(steps, json_pack("{s:s,s:s,s:s,s:o,s:b}", "type",
-                                               s->phase == PHASE_CHECKS ? "check" : "unit", "name",
-                                               s->name, "began_at", FORMAT_TIME(s->began_usec),
-                                               "duration", duration(s->duration_usec), "failed",
-                                               s->failed));
+        json_array_append_new(steps,
+                              json_pack("{s:s,s:s,s:s,s:o,s:b}", "type",
+                                        s->phase == PHASE_CHECKS ? "check" : "unit", "name",
+                                        s->name, "began_at", FORMAT_TIME(s->began_usec), "duration",
+                                        duration(s->duration_usec), "failed", s->failed));
     write_key("waited_for", steps, ", ", out);
 }
 
@@ -145,8 +145,9 @@ static void write_starts(const struct report *report, FILE *out)
 
 static json_t *spread_json(const struct spread *s)
 {
-    return json_pack("{s:I,s:o,s:o,s:o}", "count", (json_int_t)s->count, "p50", duration(s->p50_usec),
-                     "p95", duration(s->p95_usec), "max", duration(s->max_usec));
+    return json_pack("{s:I,s:o,s:o,s:o}", "count", (json_int_t)s->count, "p50",
+                     duration(s->p50_usec), "p95", duration(s->p95_usec), "max",
+                     duration(s->max_usec));
 }
 
 static json_t *summary_json(const struct report *report, const struct subset *subset)
@@ -155,14 +156,17 @@ static json_t *summary_json(const struct report *report, const struct subset *su
     summary_make(report, subset, MEASURES_ALL, &s);
     json_t *outcomes = json_object(), *releases = json_object(), *phases = json_object();
     json_t *failures = json_array();
-    json_t *all = json_pack("{s:I,s:o,s:o,s:o,s:o}", "count", (json_int_t)s.count, "outcomes",
-                            outcomes, "released_by", releases, "failures", failures, "phases", phases);
+    json_t *all =
+        json_pack("{s:I,s:o,s:o,s:o,s:o}", "count", (json_int_t)s.count, "outcomes", outcomes,
+                  "released_by", releases, "failures", failures, "phases", phases);
     for (int i = 0; i < OUTCOME_COUNT; i++)
         json_object_set_new(outcomes, outcome_names[i], json_integer((json_int_t)s.outcomes[i]));
     for (int i = RELEASED_PUSH; i < RELEASED_COUNT; i++)
-        json_object_set_new(releases, released_by_names[i], json_integer((json_int_t)s.released_by[i]));
+        json_object_set_new(releases, released_by_names[i],
+                            json_integer((json_int_t)s.released_by[i]));
     for (int m = 0; m < MEASURE_COUNT; m++)
-        json_object_set_new(m < PHASE_COUNT ? phases : all, measure_name(m), spread_json(&s.spreads[m]));
+        json_object_set_new(m < PHASE_COUNT ? phases : all, measure_name(m),
+                            spread_json(&s.spreads[m]));
     CLEANUP(freep) struct tally **ranked = tallies_ranked(&s.failures);
     for (struct tally **t = ranked; *t; t++)
         json_array_append_new(failures, json_pack("{s:s,s:I}", "reason", (*t)->name, "count",
@@ -233,18 +237,18 @@ static json_t *comparison_json(const struct comparison *c)
         json_t *interval = d->change == CHANGE_TOO_THIN
                                ? json_null()
                                : json_pack("[o,o]", seconds(d->low_usec), seconds(d->high_usec));
-        json_object_set_new(
-            phases, measure_name(d->measure),
-            json_pack("{s:[I,I],s:[o,o],s:o,s:o,s:s}", "counts", (json_int_t)d->count[0],
-                      (json_int_t)d->count[1], "medians", duration(d->median_usec[0]),
-                      duration(d->median_usec[1]), "difference",
-                      d->count[0] && d->count[1] ? seconds(d->usec) : json_null(), "interval",
-                      interval, "change", change_names[d->change]));
+        json_object_set_new(phases, measure_name(d->measure),
+                            json_pack("{s:[I,I],s:[o,o],s:o,s:o,s:s}", "counts",
+                                      (json_int_t)d->count[0], (json_int_t)d->count[1], "medians",
+                                      duration(d->median_usec[0]), duration(d->median_usec[1]),
+                                      "difference",
+                                      d->count[0] && d->count[1] ? seconds(d->usec) : json_null(),
+                                      "interval", interval, "change", change_names[d->change]));
     }
     CLEANUP(freep) char *verdict = comparison_verdict(c);
-    return json_pack("{s:[s,s],s:[I,I],s:b,s:b,s:s,s:o}", "names", c->names[0], c->names[1], "boots",
-                     (json_int_t)c->boots[0], (json_int_t)c->boots[1], "regression", c->regression,
-                     "too_thin", c->too_thin, "text", verdict, "phases", phases);
+    return json_pack("{s:[s,s],s:[I,I],s:b,s:b,s:s,s:o}", "names", c->names[0], c->names[1],
+                     "boots", (json_int_t)c->boots[0], (json_int_t)c->boots[1], "regression",
+                     c->regression, "too_thin", c->too_thin, "text", verdict, "phases", phases);
 }
 
 static json_t *failed_boots_json(const struct report *report)
@@ -252,9 +256,10 @@ static json_t *failed_boots_json(const struct report *report)
     json_t *list = json_array();
     for (size_t i = 0; i < report->failed_boot_count; i++) {
         const struct failed_boot *b = &report->failed_boots[i];
-        json_array_append_new(list, json_pack("{s:s?,s:s,s:s?,s:s?,s:s?,s:s?}", "node", b->node, "at",
-                                              FORMAT_TIME(b->at_usec), "reason", b->reason, "check",
-                                              b->check, "output", b->output, "journal", b->journal));
+        json_array_append_new(list,
+                              json_pack("{s:s?,s:s,s:s?,s:s?,s:s?,s:s?}", "node", b->node, "at",
+                                        FORMAT_TIME(b->at_usec), "reason", b->reason, "check",
+                                        b->check, "output", b->output, "journal", b->journal));
     }
     return list;
 }

@@ -173,11 +173,13 @@ int report_options_finish(struct report_options *options, struct error *err)
         qsort(s->nodes.items, s->nodes.count, sizeof *s->nodes.items, by_text);
     if (s->until_usec && s->since_usec >= s->until_usec)
         return error_set(err, -EINVAL, "--since (%s) is not before --until (%s)",
-                         FORMAT_LOCAL(s->since_usec, "%F %T"), FORMAT_LOCAL(s->until_usec, "%F %T"));
+                         FORMAT_LOCAL(s->since_usec, "%F %T"),
+                         FORMAT_LOCAL(s->until_usec, "%F %T"));
     if (options->list_starts && options->only_summary)
         return error_set(err, -EINVAL, "choose one of --starts and --summary");
     if (streq(options->html_path, "-") && options->format != FORMAT_TEXT)
-        return error_set(err, -EINVAL, "'--html -' takes standard output; name a file for the page");
+        return error_set(err, -EINVAL,
+                         "'--html -' takes standard output; name a file for the page");
     return 0;
 }
 
@@ -192,9 +194,8 @@ void report_options_done(struct report_options *options)
 
 bool report_options_want_waterfalls(const struct report_options *options)
 {
-    return (options->selection.jobs.count || options->selection.nodes.count) &&
-           !options->grouped && !options->only_summary && !options->list_starts &&
-           !options->compare[0];
+    return (options->selection.jobs.count || options->selection.nodes.count) && !options->grouped &&
+           !options->only_summary && !options->list_starts && !options->compare[0];
 }
 
 bool selection_has_time(const struct selection *selection, int64_t at_usec)

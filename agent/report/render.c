@@ -43,7 +43,11 @@ const char *format_span(int64_t usec, char buffer[FORMAT_SIZE])
 
 const char *format_change(int64_t usec, char buffer[FORMAT_SIZE])
 {
-    snprintf(buffer, FORMAT_SIZE, "%s%.30s", usec < 0 ? "-" : usec ? "+" : "", FORMAT_SPAN(imaxabs(usec)));
+    snprintf(buffer, FORMAT_SIZE, "%s%.30s",
+             usec < 0 ? "-"
+             : usec   ? "+"
+                      : "",
+             FORMAT_SPAN(imaxabs(usec)));
     return buffer;
 }
 
@@ -117,11 +121,13 @@ char *describe_period(const struct report *report)
         first++;
     if (first == report->row_count)
         return NULL;
-    int64_t from = row_time(&report->rows[first]), to = row_time(&report->rows[report->row_count - 1]);
+    int64_t from = row_time(&report->rows[first]),
+            to = row_time(&report->rows[report->row_count - 1]);
     const char *zone = report->undated ? "" : FORMAT_LOCAL(to, " %Z");
     if (from / USEC_PER_SEC == to / USEC_PER_SEC)
         return xasprintf("at %s%s", FORMAT_MOMENT(report, to), zone);
-    return xasprintf("from %s to %s%s", FORMAT_MOMENT(report, from), FORMAT_MOMENT(report, to), zone);
+    return xasprintf("from %s to %s%s", FORMAT_MOMENT(report, from), FORMAT_MOMENT(report, to),
+                     zone);
 }
 
 static char *describe_counts(const size_t *counts, const char *const *words, int count)
@@ -129,13 +135,15 @@ static char *describe_counts(const size_t *counts, const char *const *words, int
     CLEANUP(strv_done) struct strv parts = {0};
     for (int i = 1; i <= count; i++) /* the unknown come last */
         if (counts[i % count] && words[i % count])
-            strv_take(&parts, xasprintf("%s %s", FORMAT_COUNT(counts[i % count]), words[i % count]));
+            strv_take(&parts,
+                      xasprintf("%s %s", FORMAT_COUNT(counts[i % count]), words[i % count]));
     return parts.count ? strv_join(&parts, ", ") : NULL;
 }
 
 char *describe_outcomes(const struct summary *summary)
 {
-    static const char *const words[] = {"still waiting or unknown", "started", "failed", "cancelled"};
+    static const char *const words[] = {"still waiting or unknown", "started", "failed",
+                                        "cancelled"};
     return describe_counts(summary->outcomes, words, OUTCOME_COUNT);
 }
 
@@ -157,9 +165,10 @@ char *describe_headline(const struct summary *summary)
             largest = m;
     double share = 100 * summary->sums[largest] / summary->sums[MEASURE_STARTUP];
     CLEANUP(freep)
-    char *where = largest == MEASURE_UNKNOWN
-                      ? xasprintf("%.0f%% of that time is in phases that were not seen.", share)
-                      : xasprintf("The largest part is %s, at %.0f%%.", phase_names[largest], share);
+    char *where =
+        largest == MEASURE_UNKNOWN
+            ? xasprintf("%.0f%% of that time is in phases that were not seen.", share)
+            : xasprintf("The largest part is %s, at %.0f%%.", phase_names[largest], share);
     return xasprintf("%s took %s to start once it had nodes. %s",
                      startup->count == 1 ? "The job" : "The median job",
                      FORMAT_DURATION(startup->p50_usec), where);

@@ -145,7 +145,8 @@ static int by_name(const void *left, const void *right)
     return a->name && b->name ? strverscmp(a->name, b->name) : !a->name - !b->name;
 }
 
-void groups_make_of(const struct report *report, const struct subset *subset, int by, struct groups *ret)
+void groups_make_of(const struct report *report, const struct subset *subset, int by,
+                    struct groups *ret)
 {
     CLEANUP(freep) struct group **by_kind = xcalloc(report->kind_count + 1, sizeof *by_kind);
     CLEANUP(freep) struct group **of_row = xcalloc(subset->count + 1, sizeof *of_row);

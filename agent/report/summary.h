@@ -54,7 +54,8 @@ void summary_make(const struct report *report, const struct subset *subset, unsi
 void summary_done(struct summary *summary);
 
 void groups_make(const struct report *report, int by, struct groups *ret);
-void groups_make_of(const struct report *report, const struct subset *subset, int by, struct groups *ret);
+void groups_make_of(const struct report *report, const struct subset *subset, int by,
+                    struct groups *ret);
 void groups_done(struct groups *groups);
 
 /* Node-hours, and their cost where there is a price. */

@@ -33,8 +33,10 @@ static void write_phases(const struct summary *s, const char *lead, bool header,
                 FORMAT_SPAN(spread->p95_usec), FORMAT_SPAN(spread->max_usec));
         if (m < MEASURE_PARTS && spread->count && s->sums[MEASURE_TOTAL] > 0) {
             double share = s->sums[m] / s->sums[MEASURE_TOTAL];
-            int bar = header ? (int)(share * SHARE_WIDTH + 0.5) : 0; // NOLINT(bugprone-incorrect-roundings)
-            fprintf(out, "  %4.0f%%%s%.*s", 100 * share, bar ? " " : "", bar, "####################");
+            int bar = header ? (int)(share * SHARE_WIDTH + 0.5)
+                             : 0; // NOLINT(bugprone-incorrect-roundings)
+            fprintf(out, "  %4.0f%%%s%.*s", 100 * share, bar ? " " : "", bar,
+                    "####################");
         }
         fputc('\n', out);
     }
@@ -114,18 +116,18 @@ static void write_groups(const struct report *report, FILE *out)
 static void write_comparison(const struct comparison *c, bool header, FILE *out)
 {
     if (header)
-        fprintf(out,
-                "\nA: %s, %s boots\nB: %s, %s boots\n\n%-10s %8s %8s %9s %9s %10s  %-24s %s\n",
+        fprintf(out, "\nA: %s, %s boots\nB: %s, %s boots\n\n%-10s %8s %8s %9s %9s %10s  %-24s %s\n",
                 c->names[0], FORMAT_COUNT(c->boots[0]), c->names[1], FORMAT_COUNT(c->boots[1]),
                 "PHASE", "COUNT A", "COUNT B", "P50 A", "P50 B", "B - A",
                 COMPARE_CONFIDENCE " INTERVAL", "VERDICT");
     for (size_t i = 0; i < ARRAY_LEN(c->differences); i++) {
         const struct difference *d = &c->differences[i];
         CLEANUP(freep)
-        char *interval = xasprintf("%s to %s", FORMAT_CHANGE(d->low_usec), FORMAT_CHANGE(d->high_usec));
+        char *interval =
+            xasprintf("%s to %s", FORMAT_CHANGE(d->low_usec), FORMAT_CHANGE(d->high_usec));
         fprintf(out, "%-10s %8s %8s %9s %9s %10s  %-24s %s\n", measure_name(d->measure),
-                FORMAT_COUNT(d->count[0]), FORMAT_COUNT(d->count[1]), FORMAT_SPAN(d->median_usec[0]),
-                FORMAT_SPAN(d->median_usec[1]),
+                FORMAT_COUNT(d->count[0]), FORMAT_COUNT(d->count[1]),
+                FORMAT_SPAN(d->median_usec[0]), FORMAT_SPAN(d->median_usec[1]),
                 d->count[0] && d->count[1] ? FORMAT_CHANGE(d->usec) : "-",
                 d->change == CHANGE_TOO_THIN ? "-" : interval, change_meanings[d->change]);
     }
@@ -227,8 +229,8 @@ void render_text(const struct report *report, const struct comparison *compariso
     const struct report_options *options = report->options;
     CLEANUP(subset_done) struct subset all = subset_all(report);
     CLEANUP(summary_done) struct summary s;
-    summary_make(report, &all, options->grouped || comparison ? 1U << MEASURE_STARTUP : MEASURES_ALL,
-                 &s);
+    summary_make(report, &all,
+                 options->grouped || comparison ? 1U << MEASURE_STARTUP : MEASURES_ALL, &s);
     if (options->no_header) {
         write_rows_alone(report, &s, comparison, out);
         return;

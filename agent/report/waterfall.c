@@ -16,9 +16,11 @@ static int column_of(const struct scale *scale, int64_t at_usec)
     return (int)MIN(MAX(column + 0.5, 0), BAR_WIDTH);
 }
 
-static void write_bar(const struct scale *scale, int64_t begin_usec, int64_t usec, char mark, FILE *out)
+static void write_bar(const struct scale *scale, int64_t begin_usec, int64_t usec, char mark,
+                      FILE *out)
 {
-    int from = MIN(column_of(scale, begin_usec), BAR_WIDTH - 1), to = column_of(scale, begin_usec + usec);
+    int from = MIN(column_of(scale, begin_usec), BAR_WIDTH - 1),
+        to = column_of(scale, begin_usec + usec);
     char bar[BAR_WIDTH + 1] = "";
     memset(bar, ' ', BAR_WIDTH);
     if (to > from)
@@ -29,7 +31,8 @@ static void write_bar(const struct scale *scale, int64_t begin_usec, int64_t use
 }
 
 /* A unit is shown under the phase in which it began. */
-static bool belongs_to(const struct step *step, const struct segment *segment, bool first, bool last)
+static bool belongs_to(const struct step *step, const struct segment *segment, bool first,
+                       bool last)
 {
     if (step->phase == PHASE_CHECKS && segment->first_phase <= PHASE_CHECKS)
         return segment->last_phase >= PHASE_CHECKS;
@@ -143,10 +146,11 @@ void render_waterfalls(const struct report *report, FILE *out)
         write_waterfall(report, &report->rows[i], out);
     for (size_t i = 0; i < report->failed_boot_count; i++) {
         const struct failed_boot *boot = &report->failed_boots[i];
-        fprintf(out, "\nNode %s failed at %s: %s\n", boot->node, FORMAT_MOMENT(report, boot->at_usec),
-                boot->reason ?: "no reason was given");
+        fprintf(out, "\nNode %s failed at %s: %s\n", boot->node,
+                FORMAT_MOMENT(report, boot->at_usec), boot->reason ?: "no reason was given");
         CLEANUP(freep)
-        char *title = boot->check ? xasprintf("Output of check %s", boot->check) : xstrdup("Output");
+        char *title =
+            boot->check ? xasprintf("Output of check %s", boot->check) : xstrdup("Output");
         write_quoted(title, boot->output, out);
         write_quoted("The end of its journal", boot->journal, out);
     }

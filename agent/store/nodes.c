@@ -57,7 +57,7 @@ static const struct event *find_boot(struct db *db, const struct event *of,
         QUERY query = db_query(db,
                                "SELECT " EVENT_COLUMNS " FROM events INDEXED BY events_by_boot"
                                " WHERE node = ? AND boot = ? AND seq IS NULL AND type = 'boot'"
-" ORDER BY at LIMIT 1",
+                               " ORDER BY at LIMIT 1",
                                "ss", of->node, known->id);
         if (db_next(db, query)) {
             struct event found = db_event(query, true);

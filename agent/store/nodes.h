@@ -4,12 +4,12 @@
 #include "store/db.h"
 #include "store/powerup.h"
 
-#define POWERUP_USAGE_COLUMNS \
+#define POWERUP_USAGE_COLUMNS                                                               \
     "node, first_at, traits, resumed_at, kernel_at, up_at, released_at, task_at, idle_at, " \
     "failed_at, ended_at, skew_usec, stockouts, stockout_at, stockout_zone, class"
-#define POWERUP_COLUMNS \
+#define POWERUP_COLUMNS                                                                           \
     POWERUP_USAGE_COLUMNS ", reason, boot, resumed_again_at, agent_at, identity_at, checked_at, " \
-    "unit_usec, check_usec"
+                          "unit_usec, check_usec"
 
 /* Reads a row of either. Without a pool, its strings last until the next row. */
 void powerup_from_row(struct db *db, sqlite3_stmt *row, struct strv *pool, struct powerup *ret);

@@ -52,8 +52,11 @@ static void add_life(const struct reading *r, const char *node, const struct pow
 {
     if (!selection_has_time(r->selection, p->first_usec) || !is_selected(r, node, &p->traits))
         return;
-    struct node_life life = {.node = node, .traits = &p->traits, .skew_usec = p->skew_usec,
-                             .stockouts = p->stockouts, .stockout_zone = p->stockout_zone,
+    struct node_life life = {.node = node,
+                             .traits = &p->traits,
+                             .skew_usec = p->skew_usec,
+                             .stockouts = p->stockouts,
+                             .stockout_zone = p->stockout_zone,
                              .stockout_usec = span(p->first_usec, p->stockout_usec)};
     split_time(p, life.spent_usec);
     report_add_node_life(r->report, &life);
@@ -104,12 +107,13 @@ static void add_stall(const struct reading *r, struct db *db, const struct event
         if (json_is_string(job) && jobs.count < 5)
             strv_add(&jobs, json_string_value(job));
     int64_t traits = db_run(
-        db, "SELECT traits FROM powerups WHERE node = ? AND first_at <= ? ORDER BY first_at DESC", "si",
-        event->node, event->at_usec);
+        db, "SELECT traits FROM powerups WHERE node = ? AND first_at <= ? ORDER BY first_at DESC",
+        "si", event->node, event->at_usec);
     if (!jobs.count || !is_selected(r, event->node, db_traits(db, traits)))
         return;
     CLEANUP(freep) char *ids = strv_join(&jobs, ", ");
-    const char *path = json_get_string(event->data, "path") ?: json_get_string(event->data, "check");
+    const char *path =
+        json_get_string(event->data, "path") ?: json_get_string(event->data, "check");
     report_add_stall(r->report, &(struct stall){event->node, path, ids, event->at_usec,
                                                 event_duration(event->data, "duration_usec")});
 }
@@ -146,7 +150,8 @@ void store_read_fleet(const struct db_set *stores, const struct selection *selec
 {
     struct selection of_nodes = *selection;
     of_nodes.traits[TRAIT_CLUSTER] = of_nodes.traits[TRAIT_PARTITION] = (struct strv){0};
-    bool by_jobs = selection->traits[TRAIT_CLUSTER].count || selection->traits[TRAIT_PARTITION].count;
+    bool by_jobs =
+        selection->traits[TRAIT_CLUSTER].count || selection->traits[TRAIT_PARTITION].count;
     struct map nodes = {0};
     for (size_t i = 0; by_jobs && i < stores->count; i++)
         nodes_of_starts(stores->items[i], selection, &nodes);

@@ -42,15 +42,18 @@ static void add_steps(struct steps *steps, const struct event *event, const stru
             add_step(steps, (struct step){PHASE_BOOT, json_get_string(link, "unit"),
                                           at[AT_KERNEL] + event_duration(link, "started_usec"),
                                           event_duration(link, "duration_usec"), false});
-    bool waited = !json_is_false(json_object_get(data, "required")) && event->at_usec >= at[AT_AGENT] &&
+    bool waited = !json_is_false(json_object_get(data, "required")) &&
+                  event->at_usec >= at[AT_AGENT] &&
                   (!at[AT_CHECKED] || event->at_usec <= at[AT_CHECKED]);
     int64_t usec = event_duration(data, "duration_usec");
     if (streq(event->type, EVENT_CHECK) && waited)
-        add_step(steps, (struct step){PHASE_CHECKS, json_get_string(data, "name"), event->at_usec - usec,
-                                      usec, json_is_false(json_object_get(data, "passed"))});
+        add_step(steps,
+                 (struct step){PHASE_CHECKS, json_get_string(data, "name"), event->at_usec - usec,
+                               usec, json_is_false(json_object_get(data, "passed"))});
 }
 
-static void read_steps(const struct db_set *stores, const struct derived_start *d, struct steps *steps)
+static void read_steps(const struct db_set *stores, const struct derived_start *d,
+                       struct steps *steps)
 {
     for (size_t i = 0; d->boot && i < stores->count; i++) {
         struct db *db = stores->items[i];
@@ -67,7 +70,8 @@ static void read_steps(const struct db_set *stores, const struct derived_start *
     }
 }
 
-static void read_failures(struct reading *r, const char *node, int64_t since_usec, int64_t until_usec)
+static void read_failures(struct reading *r, const char *node, int64_t since_usec,
+                          int64_t until_usec)
 {
     for (size_t i = 0; i < r->stores->count; i++) {
         struct db *db = r->stores->items[i];
@@ -114,15 +118,19 @@ void store_read_waterfalls(const struct db_set *stores, const struct selection *
     for (size_t i = 0; i < stores->count; i++) {
         QUERY query = store_query_starts(stores->items[i], selection);
         while (db_next(stores->items[i], query)) {
-            struct start names = {.job = column_text(query, 1), .label = column_text(query, 3),
-                                  .nodes = column_text(query, 4), .last_node = column_text(query, 5)};
-            if (names.job && selection_has_names(selection, &names) && !map_put(&jobs, names.job, report))
+            struct start names = {.job = column_text(query, 1),
+                                  .label = column_text(query, 3),
+                                  .nodes = column_text(query, 4),
+                                  .last_node = column_text(query, 5)};
+            if (names.job && selection_has_names(selection, &names) &&
+                !map_put(&jobs, names.job, report))
                 store_derive_job(stores, names.job, true, add_start, &reading);
         }
     }
     if (!selection->jobs.count)
         STRV_FOREACH(node, &selection->nodes)
-            read_failures(&reading, node, selection->since_usec, selection->until_usec ?: INT64_MAX);
+            read_failures(&reading, node, selection->since_usec,
+                          selection->until_usec ?: INT64_MAX);
     if (reading.failures.count == FAILED_BOOT_LIMIT)
         report_add_note(report, "At most %d failed boots are shown; choose others with --until.",
                         FAILED_BOOT_LIMIT);

@@ -6,9 +6,9 @@
 
 sqlite3_stmt *store_query_starts(struct db *db, const struct selection *selection)
 {
-    return db_query(db,
-                    "SELECT " START_COLUMNS " FROM starts WHERE allocated_at >= ? AND allocated_at < ?",
-                    "ii", selection->since_usec, selection->until_usec ?: INT64_MAX);
+    return db_query(
+        db, "SELECT " START_COLUMNS " FROM starts WHERE allocated_at >= ? AND allocated_at < ?",
+        "ii", selection->since_usec, selection->until_usec ?: INT64_MAX);
 }
 
 bool store_has_earlier_copy(const struct db_set *stores, size_t index, const struct event *event)
@@ -57,8 +57,8 @@ static void read_starts(const struct db_set *stores, const struct selection *sel
             const int64_t *at = start.milestones.at_usec;
             bool shared = another_has(stores, i, "SELECT 1 FROM starts WHERE job = ?", start.job);
             bool whole = at[AT_TASK] && at[AT_RELEASED] && at[AT_KERNEL];
-            if (!shared &&
-                (whole || !another_has(stores, i, "SELECT 1 FROM events WHERE job = ?", start.job))) {
+            if (!shared && (whole || !another_has(stores, i, "SELECT 1 FROM events WHERE job = ?",
+                                                  start.job))) {
                 report_add_start(report, &start);
                 continue;
             }
@@ -86,7 +86,8 @@ int store_read_report(const struct db_set *stores, const struct report_options *
     for (size_t i = 0; i < stores->count; i++) {
         struct db *db = stores->items[i];
         if (db_run(db, "SELECT 1 FROM stale_jobs", ""))
-            report_add_note(report, "The hub has yet to work in the latest events of %s.", db_path(db));
+            report_add_note(report, "The hub has yet to work in the latest events of %s.",
+                            db_path(db));
         int r = db_check(db, err);
         if (r < 0)
             return r;
