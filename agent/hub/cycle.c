@@ -125,7 +125,9 @@ static void on_requested(const char *failure, void *arg)
     struct cycle *cycle = arg;
     replace_string(&cycle->failure, failure);
     emit_action(cycle, NULL, cycle->asked_for, failure);
-    if (!failure)
+    if (failure)
+        log_info("cannot ask for a scheduling cycle, for %s: %s", cycle->asked_for, failure);
+    else
         log_info("asked for a scheduling cycle, for %s", cycle->asked_for);
     free_lane(&cycle->requesting, REQUEST_GAP_USEC);
 

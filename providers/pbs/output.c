@@ -199,10 +199,9 @@ void pbs_read_jobs(json_t *jobs, bool short_names, scheduler_job_fn *each, void 
 }
 
 /* The server's setting is the default scheduler's. Either being off is taken for both. */
-char *pbs_cycle_directives(const char *listing)
+void pbs_cycle_directives(const char *listing, struct strv *directives)
 {
     CLEANUP(freep) char *copy = xstrdup(listing);
-    CLEANUP(strv_done) struct strv directives = {0};
     const char *sched = NULL;
     bool in_server = false, server_on = false, default_off = false;
     for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
@@ -218,11 +217,10 @@ char *pbs_cycle_directives(const char *listing)
         else if (value && streq(sched, "default"))
             default_off = !on;
         else if (on && sched && text_is_name(sched))
-            strv_take(&directives, xasprintf("set sched %s scheduling = true", sched));
+            strv_take(directives, xasprintf("set sched %s scheduling = true", sched));
     }
     if (server_on && !default_off)
-        strv_add(&directives, "set server scheduling = true");
-    return directives.count ? strv_join(&directives, "; ") : NULL;
+        strv_add(directives, "set server scheduling = true");
 }
 
 char *pbs_conf_value(const char *text, const char *name)

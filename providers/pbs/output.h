@@ -4,9 +4,6 @@
 #include "core/json.h"
 #include "core/scheduler.h"
 
-/* For qmgr -c. */
-#define PBS_LIST_SCHEDULING "list server scheduling; list sched"
-
 /* From -F json: the object under key, such as "nodes" or "Jobs". It is empty if there is none. */
 int pbs_parse_listing(const char *text, size_t size, const char *key, json_t **ret,
                       struct error *err);
@@ -20,9 +17,9 @@ void pbs_read_jobs(json_t *jobs, bool short_names, scheduler_job_fn *each, void 
 void pbs_read_placed_jobs(json_t *nodes, bool short_names, const struct strv *names,
                           struct strv *ids);
 
-/* From the answer to PBS_LIST_SCHEDULING: qmgr's directives that start a cycle in each scheduler
- * that is on, and in no other. NULL if all are off. */
-char *pbs_cycle_directives(const char *listing);
+/* From qmgr's listings of the server and the schedulers: adds the directives that start a cycle in
+ * each scheduler that is on, and in no other. */
+void pbs_cycle_directives(const char *listing, struct strv *directives);
 
 /* "12.head", "7[3].head.example.org" and the like. */
 bool pbs_is_job_id(const char *text);

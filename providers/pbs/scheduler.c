@@ -164,24 +164,50 @@ static void list_jobs(void *self, const struct job_filter *filter, scheduler_job
     }
 }
 
+/* qmgr takes one directive at a time. The default scheduler's is last in the list, and goes first.
+ */
+static int on_directed(struct inquiry *inquiry, const struct child_result *result,
+                       struct error *err)
+{
+    int r = inquiry_check(result, err);
+    if (r < 0 || !inquiry->ids.count)
+        return r;
+    CLEANUP(freep) char *directive = TAKE(inquiry->ids.items[inquiry->ids.count - 1]);
+    inquiry->ids.count--;
+    inquiry_run(inquiry, ARGV("qmgr", "-c", directive), NULL, on_directed);
+    return 0;
+}
+
 /* The push is the same directive that turns scheduling on, so it goes only where that is on. */
-static int on_scheduling(struct inquiry *inquiry, const struct child_result *result,
-                         struct error *err)
+static int on_server_listed(struct inquiry *inquiry, const struct child_result *result,
+                            struct error *err)
 {
     int r = inquiry_check(result, err);
     if (r < 0)
         return r;
-    CLEANUP(freep) char *directives = pbs_cycle_directives(result->output);
-    if (!directives)
+    CLEANUP(freep)
+    char *both = xasprintf("%s\n%s", json_string_value(inquiry->kept), result->output);
+    pbs_cycle_directives(both, &inquiry->ids);
+    if (!inquiry->ids.count)
         return error_set(err, -EPERM, "scheduling is turned off in PBS, and Muster leaves it so");
-    inquiry_run(inquiry, ARGV("qmgr", "-c", directives), NULL, NULL);
+    return on_directed(inquiry, result, err);
+}
+
+static int on_schedulers_listed(struct inquiry *inquiry, const struct child_result *result,
+                                struct error *err)
+{
+    int r = inquiry_check(result, err);
+    if (r < 0)
+        return r;
+    inquiry->kept = json_text(result->output, result->output_size);
+    inquiry_run(inquiry, ARGV("qmgr", "-c", "list server scheduling"), NULL, on_server_listed);
     return 0;
 }
 
 static void request_cycle(void *self, scheduler_done_fn *done, void *arg)
 {
-    inquiry_run(inquiry_new(self, done, arg), ARGV("qmgr", "-c", PBS_LIST_SCHEDULING), NULL,
-                on_scheduling);
+    inquiry_run(inquiry_new(self, done, arg), ARGV("qmgr", "-c", "list sched @default scheduling"),
+                NULL, on_schedulers_listed);
 }
 
 static int read_conf(struct pbs *pbs, struct error *err)

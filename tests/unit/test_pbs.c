@@ -72,17 +72,24 @@ static void test_a_users_encoding_spoils_no_listing(UNUSED void **state)
 #define SERVER(value) "Server h\n    scheduling = " value "\n\n"
 #define SCHED(name, value) "Sched " name "\n    state = idle\n    scheduling = " value "\n\n"
 
+static char *directives_for(const char *listing)
+{
+    CLEANUP(strv_done) struct strv directives = {0};
+    pbs_cycle_directives(listing, &directives);
+    return directives.count ? strv_join(&directives, "; ") : NULL;
+}
+
 static void test_a_cycle_is_asked_only_of_schedulers_that_are_on(UNUSED void **state)
 {
-    assert_text(pbs_cycle_directives(SERVER("True") SCHED("default", "True") SCHED("b", "False")),
+    assert_text(directives_for(SERVER("True") SCHED("default", "True") SCHED("b", "False")),
                 "set server scheduling = true");
-    assert_text(pbs_cycle_directives(SERVER("False") SCHED("default", "False") SCHED("b", "True")),
+    assert_text(directives_for(SERVER("False") SCHED("default", "False") SCHED("b", "True")),
                 "set sched b scheduling = true");
-    assert_text(pbs_cycle_directives(SERVER("False") SCHED("default", "True")), NULL);
-    assert_text(pbs_cycle_directives(SERVER("True") SCHED("default", "False")), NULL);
-    assert_text(pbs_cycle_directives(SCHED("b; delete node a", "True")), NULL);
-    assert_text(pbs_cycle_directives("Server h\n    comment = scheduling = True\n"), NULL);
-    assert_text(pbs_cycle_directives(""), NULL);
+    assert_text(directives_for(SERVER("False") SCHED("default", "True")), NULL);
+    assert_text(directives_for(SERVER("True") SCHED("default", "False")), NULL);
+    assert_text(directives_for(SCHED("b; delete node a", "True")), NULL);
+    assert_text(directives_for("Server h\n    comment = scheduling = True\n"), NULL);
+    assert_text(directives_for(""), NULL);
 }
 
 static void test_pbs_conf_as_people_save_it(UNUSED void **state)
