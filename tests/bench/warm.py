@@ -20,7 +20,7 @@ SETUPS = {
 }
 MEASURES = ["sbatch", "batch launch", "srun true", "salloc true"]
 # With any controller prolog a command may sleep for seconds, so each cell gets a share of time, not only a count.
-SECONDS_FOR_A_CELL = 40
+SECONDS_FOR_A_CELL = 6
 
 
 def timed(cluster, command):
@@ -59,7 +59,7 @@ def measure_interactive(clusters, rounds, samples):
 
 
 def run(quick):
-    batch_rounds, interactive_rounds = (4, 2) if quick else (100, 200)
+    batch_rounds, interactive_rounds = (4, 2) if quick else (45, 150)
     samples = defaultdict(list)
     with ExitStack() as stack:
         clusters = {name: stack.enter_context(Cluster(1, warm=1, cpus=4, **options))

@@ -13,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from . import expect
+from .compute import ComputeApi
 from .faults import HubFaults
 from .slurm import ENDED
 from .util import wait_for
@@ -29,7 +30,7 @@ NEEDS = {"kill_hub": "hub", "freeze_hub": "hub", "restart_hub": "hub", "restart_
 
 
 def cluster_options(gate):
-    return {"warm": 1, "cpus": 2, "gate": gate, "power": "site" if gate == "none" else "exec", "clock_offset": 0,
+    return {"warm": 1, "cpus": 2, "gate": gate, "power": "site" if gate == "none" else "muster", "clock_offset": 0,
             "slurm_conf": SLURM_CONF}
 
 
@@ -68,6 +69,7 @@ class Probe:
 
 class Chaos:
     def __init__(self, cluster, seed):
+        self.api = ComputeApi(cluster) if cluster.has_muster else None
         self.cluster, self.seed = cluster.start(hub=False), seed
         self.surroundings = HubFaults(cluster) if cluster.has_muster else None
         self.probe = Probe(cluster) if cluster.has_muster else None
@@ -76,7 +78,7 @@ class Chaos:
         self._locks = defaultdict(threading.Lock)
         boots = random.Random(f"boots {seed}")
         for node in cluster.cloud:
-            node.boot_delay, node.os_delay = boots.uniform(0.2, 3), boots.uniform(0, 1)
+            node.boot_delay, node.os_delay = boots.uniform(0.2, 3), boots.uniform(0.3, 1)
 
     def run(self, jobs, faults, seconds):
         with ThreadPoolExecutor(32) as pool:
@@ -232,9 +234,10 @@ class Chaos:
                     self.cluster.run("scontrol", "release", job.split()[0], check=False)
             return set(self.cluster.jobs().values()) <= ENDED
 
-        for condition, what, timeout in [
-                (queue_is_empty, "every job to end", 400),
-                (lambda: not any(node.is_on for node in self.cluster.cloud), "every VM to be deleted", 120)]:
+        def cloud_is_empty():
+            return not any(node.is_on for node in self.cluster.cloud) and not (self.api and self.api.states())
+
+        for condition, what, timeout in (queue_is_empty, "every job to end", 400), (cloud_is_empty, "no VM", 120):
             try:
                 wait_for(condition, what, timeout, 1)
             except TimeoutError as error:
@@ -271,6 +274,8 @@ class Chaos:
         for boot, seen in numbers.items():
             if sorted(seen) != list(range(1, len(seen) + 1)):
                 outcome.violations.append(f"events of boot {boot} are doubled or have a gap: {sorted(seen)[:40]}")
+        outcome.violations += [f"VM {name} is leaked: {state}" for name, state in self.api.states().items()]
+        outcome.violations += [f"the Compute API objected: {text}" for text in self.api.violations]
         outcome.acknowledged = self.probe.acknowledged
         if len(numbers[self.probe.agent.boot]) < outcome.acknowledged:
             outcome.violations.append(f"of {outcome.acknowledged} acknowledged events, some were lost")

@@ -1,11 +1,9 @@
 """Faults in the hub's surroundings. Each is a context manager that mends what it broke."""
 
 import os
-import subprocess
 from contextlib import contextmanager
-from pathlib import Path
 
-from .machine import STATE
+from .machine import STATE, preload_library
 
 # Stands in front of one of Slurm's commands, for the hub alone.
 COMMAND = """#!/bin/sh
@@ -24,10 +22,8 @@ class HubFaults:
                       "tmpfs", STATE)
         for name in "sinfo", "squeue", "scontrol":
             self.host.write(f"/opt/faults/{name}", COMMAND.format(name=name), 0o755)
-        library = cluster.dir / "slow_disk.so"
-        subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("slow_disk.c")], check=True)
         self.host.set_clock(self.hub, 0)
-        self.hub.env["LD_PRELOAD"] += f":{library}"
+        self.hub.env["LD_PRELOAD"] += f":{preload_library(cluster.network, 'slow_disk')}"
         self.hub.env["PATH"] = f"/opt/faults:{self.host.env['PATH']}"
         self.hub.start()
 

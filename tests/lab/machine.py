@@ -20,6 +20,8 @@ CONFIG, KEY, SOCKET, STATE = "/etc/muster/muster.conf", "/etc/muster/key", "/run
 HUB_PORT = 6840
 METADATA_PORT = 8169
 
+_compiling = threading.Lock()
+
 
 def install_programs(network):
     """Put a copy of the build in every host's /usr/local/bin, where ordinary users can run it."""
@@ -31,6 +33,16 @@ def install_programs(network):
     for name in "resume", "suspend", "resume-fail":
         (directory / f"muster-{name}").symlink_to("muster")
     network.binds[BIN] = directory
+
+
+def preload_library(network, name):
+    """Build tests/lab/NAME.c, once for each network."""
+    library = network.dir / f"{name}.so"
+    with _compiling:
+        if not library.exists():
+            subprocess.run(["cc", "-shared", "-fPIC", "-o", library, ROOT / f"tests/lab/{name}.c"], check=True)
+            library.chmod(0o755)
+    return library
 
 
 def merge_config(*layers):
@@ -106,9 +118,7 @@ class Machine(Host):
         path.with_suffix(".new").chmod(0o644)
         path.with_suffix(".new").replace(path)
         if "LAB_CLOCKS" not in service.env:
-            library = path.with_suffix(".so")
-            subprocess.run(["cc", "-shared", "-fPIC", "-o", library, ROOT / "tests/lab/clocks.c"], check=True)
-            service.env.update(LD_PRELOAD=str(library), LAB_CLOCKS=path)
+            service.env.update(LD_PRELOAD=str(preload_library(self.network, "clocks")), LAB_CLOCKS=path)
 
 
 class HubMachine(Machine):

@@ -82,7 +82,7 @@ def _job_pattern(job):
 
 
 def _without_noise(log):
-    return [line for line in log.splitlines() if "pmix" not in line]
+    return [line for line in log.splitlines() if not re.search("pmix|state (save )?file", line)]
 
 
 @dataclass
@@ -163,6 +163,8 @@ class Cluster:
         node = Node(self.network, name, ["/usr/sbin/slurmd", "-D", "-b"], self.controllers, resolvable)
         node.has_agent = self.has_muster
         node.metadata_503s = 1
+        # Newer libcurl stalls while the monotonic clock is near zero, which no real boot is quick enough to see.
+        node.os_delay = 0 if ROOT_LAYERS == "/" else 0.3
         node.on_boot += [self._install_muster, self._start_munge]
         for setting, value in settings.items():
             getattr(node, setting)
