@@ -59,7 +59,7 @@ void power_wake(struct power *power, int64_t delay_usec);
 void power_advance_orders(struct power *power, bool may_send, struct moment now);
 void power_advance_listing(struct power *power, const struct power_needs *needs, struct moment now);
 void power_advance_questions(struct power *power, struct moment now);
-/* How many more orders about single VMs are worth making now. */
+/* How many more orders to power down are worth making now. */
 size_t power_room(const struct power *power);
 
 /* power_rest.c */

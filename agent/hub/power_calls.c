@@ -5,7 +5,7 @@
 
 #define SENDING_LIMIT 4 /* at once, so that what was decided does not age in a queue */
 #define UNSENT_LIMIT 64
-#define FOLLOWING_LIMIT 32 /* of orders that start single VMs; the same again for stopping */
+#define FOLLOWING_LIMIT 32 /* in each lane */
 #define QUESTION_LIMIT 8
 #define SAVE_PATIENCE_USEC USEC_PER_SEC
 #define OPERATION_LIMIT_USEC (30 * USEC_PER_MINUTE)
@@ -139,13 +139,12 @@ static bool still_wanted(const struct power_table *table, const struct power_ord
     return true;
 }
 
-/* Orders to create are few, and are never kept waiting by the others. */
-enum lane { LANE_CREATE, LANE_BOOT, LANE_END, LANE_COUNT };
+/* No job waits behind a thousand deletes, and no create behind a thousand starts. */
+enum lane { LANE_CREATE, LANE_UP, LANE_DOWN, LANE_COUNT };
 
 static enum lane lane_of(const struct power_order *order)
 {
-    enum vm_verb verb = order->order.verb;
-    return verb == VM_CREATE ? LANE_CREATE : vm_verb_boots(verb) ? LANE_BOOT : LANE_END;
+    return order->order.verb == VM_CREATE ? LANE_CREATE : order->awaited ? LANE_UP : LANE_DOWN;
 }
 
 static void call(struct power *power, struct power_order *order)
@@ -194,7 +193,7 @@ size_t power_room(const struct power *power)
     size_t unsent = 0;
     const struct power_order *order;
     MAP_FOREACH(order, &power->table.orders)
-        unsent += order->stage <= ORDER_READY && lane_of(order) != LANE_CREATE;
+        unsent += order->stage <= ORDER_READY && lane_of(order) == LANE_DOWN;
     /* In batches, since each costs a save. */
     return unsent > UNSENT_LIMIT / 4 ? 0 : UNSENT_LIMIT - unsent;
 }

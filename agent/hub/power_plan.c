@@ -151,13 +151,15 @@ static void assign(struct power_order *order, struct power_node *node)
 
 static void order_one(struct plan *plan, struct power_node *node, enum vm_verb verb)
 {
-    if (!plan->room)
+    bool awaited = node->intent.wish == WISH_UP;
+    if (!awaited && !plan->room)
         return;
-    plan->room--;
+    plan->room -= !awaited;
     struct vm_order order = {.verb = verb, .set = node->set};
     VM_SET(order.project, node->vm.project);
     VM_SET(order.zone, node->vm.zone);
     assign(power_order_add(plan->table, &order, plan->now), node);
+    node->order->awaited = awaited;
 }
 
 static void watch(struct plan *plan, struct power_node *node)

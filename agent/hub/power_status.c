@@ -43,6 +43,34 @@ static void add_operation(json_t *status, const struct strv *names, const char *
                                    "age", (double)MAX(age_usec, 0) / USEC_PER_SEC));
 }
 
+/* Orders that do the same in one zone make one line, with the age of the oldest. */
+struct line {
+    struct strv names;
+    int64_t made_usec;
+};
+
+static void add_orders(const struct power *power, json_t *status, struct moment now)
+{
+    struct map lines = {0};
+    struct line *line;
+    const struct power_order *order;
+    MAP_FOREACH(order, &power->table.orders) {
+        CLEANUP(freep)
+        char *what = xasprintf("%s in %s", vm_verb_names[order->order.verb], order->order.zone);
+        if (!(line = map_get(&lines, what))) {
+            map_put(&lines, what, line = NEW(struct line));
+            line->made_usec = order->made_usec;
+        }
+        STRV_FOREACH(name, &order->order.names)
+            strv_add(&line->names, name);
+    }
+    MAP_FOREACH(line, &lines) {
+        add_operation(status, &line->names, at_line->key, now.wall_usec - line->made_usec);
+        strv_done(&line->names);
+    }
+    map_done(&lines, free);
+}
+
 static void add_queued(const struct power *power, json_t *status, enum wish wish, struct moment now)
 {
     CLEANUP(strv_done) struct strv names = {0};
@@ -66,12 +94,7 @@ void power_status(void *self, json_t *status)
     struct moment now = power_now();
     power_status_add(status, "operations", NULL);
     power_status_add(status, "strays", NULL);
-    const struct power_order *order;
-    MAP_FOREACH(order, &power->table.orders) {
-        CLEANUP(freep)
-        char *what = xasprintf("%s in %s", vm_verb_names[order->order.verb], order->order.zone);
-        add_operation(status, &order->order.names, what, now.wall_usec - order->made_usec);
-    }
+    add_orders(power, status, now);
     add_queued(power, status, WISH_UP, now);
     add_queued(power, status, WISH_DOWN, now);
 

@@ -85,6 +85,7 @@ struct power_order {
     enum order_stage stage;
     size_t jobs;
     int64_t made_usec; /* wall clock */
+    bool awaited;      /* it is about one VM, and a resume waits for it */
     bool restored;
 
     /* For whoever carries it out. */
@@ -170,7 +171,7 @@ struct power_needs {
 };
 
 /* Ends the wishes that are fulfilled, stale or hopeless, and adds the orders that are due, of which
- * at most room are about single VMs. */
+ * at most room are to power VMs down. */
 struct power_needs power_plan(struct power_table *table, size_t room, struct moment now);
 
 /* power_outcome.c */

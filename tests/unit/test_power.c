@@ -24,6 +24,7 @@ struct world {
     enum node_power power[NODES];
     struct vm vms[NODES][ZONES];
     int room[ZONES];
+    size_t down_at_once;
     int finals[NODES];
     char last_reason[1024];
 };
@@ -73,6 +74,7 @@ static int setup(void **state)
     struct world *world = *state = NEW(struct world);
     world->now = (struct moment){USEC_PER_SEC, 20000 * USEC_PER_DAY};
     world->room[0] = world->room[1] = NODES;
+    world->down_at_once = SIZE_MAX;
     set.on_suspend = VM_DELETE;
     table_init(world);
     list(world, POWER_OK);
@@ -123,7 +125,7 @@ static void plan(struct world *world)
         if (node->doubt && !node->order)
             power_node_seen(&world->table, node, &vm, world->now.usec);
     }
-    power_plan(&world->table, SIZE_MAX, world->now);
+    power_plan(&world->table, world->down_at_once, world->now);
     power_reconcile(&world->table, world->now);
 }
 
@@ -236,6 +238,18 @@ static void test_orders_keep_within_the_providers_limits(void **state)
     assert_int_equal(orders->count, 2);
     assert_int_equal(((struct power_order *)orders->first->value)->order.names.count, 5000);
     assert_int_equal(((struct power_order *)orders->last->value)->order.names.count, 3000);
+}
+
+static void test_a_resume_does_not_queue_behind_suspends(void **state)
+{
+    struct world *world = *state;
+    for (size_t i = 0; i < 4; i++)
+        put_vm(world, i, 0, VM_RUNNING);
+    call(world, POWER_SUSPEND, "n[0-2]", "", false);
+    call(world, POWER_RESUME, "n3", "", true);
+    list(world, POWER_OK);
+    world->down_at_once = 1;
+    settle(world, "delete n0 a; reset n3 a; delete n1 a; delete n2 a");
 }
 
 static void test_a_reboot_is_told_from_a_retry(void **state)
@@ -452,6 +466,7 @@ int main(void)
         WITH_WORLD(test_jobs_that_share_a_node_stand_or_fall_together),
         WITH_WORLD(test_a_rest_spares_smaller_jobs_and_ends),
         WITH_WORLD(test_orders_keep_within_the_providers_limits),
+        WITH_WORLD(test_a_resume_does_not_queue_behind_suspends),
         WITH_WORLD(test_a_reboot_is_told_from_a_retry),
         WITH_WORLD(test_a_suspend_that_the_cloud_refuses_becomes_a_stop),
         WITH_WORLD(test_an_old_request_needs_the_schedulers_word_and_then_expires),
