@@ -1,0 +1,20 @@
+/* What stands before a scheduler's message: quoting, the time, and what syslog or the journal adds.
+ */
+#pragma once
+
+#include "analyze/stamp.h"
+#include "core/dialect.h"
+
+struct carrier {
+    struct stamp stamp;
+    uint16_t message;
+    struct log_field host, program;
+    uint16_t label_length; /* of the file or host name that grep or pdsh put first */
+    bool indented;         /* the time is not the first thing on the line */
+};
+
+/* The line after a mail's quoting, a ticket's markup and a byte order mark. */
+char *carrier_unquote(char *text);
+
+/* With no time to be found, the stamp is STAMP_NONE and all of the text is the message. */
+void carrier_split(const char *text, struct carrier *ret);

@@ -1,0 +1,26 @@
+/* A file as lines of UTF-8, whether it is plain or gzipped, and UTF-8 or UTF-16. */
+#pragma once
+
+#include "core/error.h"
+
+struct reader;
+
+/* path "-" is standard input. A file that cannot hold a log is -EILSEQ, and an empty one -ENODATA.
+ */
+int reader_open(const char *path, struct reader **ret, struct error *err);
+void reader_free(struct reader *reader);
+
+struct text_line {
+    char *text; /* without its line end; may be changed, and lasts until the next call */
+    size_t length;
+    bool partial; /* too long for one piece: the next goes on with it */
+};
+
+/* false at the end. */
+bool reader_next(struct reader *reader, struct text_line *ret);
+
+/* Why the file ended early, or NULL. */
+const char *reader_failure(const struct reader *reader);
+
+/* How much of the file, as it lies on disk, has been read. */
+uint64_t reader_position(const struct reader *reader);

@@ -1,0 +1,261 @@
+#include "analyze/source.h"
+
+/* After this many lines of one scheduler, a file is not searched for the others'. */
+#define LINES_TO_DECIDE 50
+#define LINES_PER_TURN 1000000
+#define PIECES_LIMIT 8
+/* Mail clients wrap at a width in this range. */
+#define WRAP_NARROWEST 64
+#define WRAP_WIDEST 82
+
+static bool recognise(struct source *source, struct log_line *line)
+{
+    if (source->dialects[source->dialect]->recognise(line))
+        return true;
+    for (uint8_t i = 0; source->counts.known < LINES_TO_DECIDE && source->dialects[i]; i++) {
+        line->field_count = 0;
+        if (i != source->dialect && source->dialects[i]->recognise(line)) {
+            source->dialect = i;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_from_scheduler(const struct source *source, const char *text, struct log_field name)
+{
+    for (size_t i = 0; name.length && source->dialects[i]; i++)
+        if (after_prefix(text + name.at, source->dialects[i]->daemon))
+            return true;
+    return false;
+}
+
+static void append(struct source *source, struct log_line *line, const struct carrier *carrier,
+                   size_t length)
+{
+    if (source->count == source->capacity) {
+        source->capacity = source->capacity * 2 + 64;
+        source->window = xreallocarray(source->window, source->capacity, sizeof *source->window);
+    }
+    if (source->texts_size + length >= source->texts_capacity) {
+        source->texts_capacity = source->texts_capacity * 2 + LOG_LINE_LIMIT;
+        source->texts = xreallocarray(source->texts, source->texts_capacity, 1);
+    }
+    line->host = carrier->host;
+    line->origin = line->host.length ? text_hash(0, line->text + line->host.at, line->host.length)
+                                     : text_hash(source->number, line->text, carrier->label_length);
+    line->precise = carrier->stamp.precise;
+    line->dated = carrier->stamp.form >= STAMP_NO_YEAR;
+    struct known_line *known = &source->window[source->count++];
+    known->line = *line;
+    known->stamp = carrier->stamp;
+    known->text_at = source->texts_size;
+    known->dialect = source->dialect;
+    memmove(source->texts + source->texts_size, line->text, length + 1);
+    source->texts_size += length + 1;
+}
+
+enum verdict { FOREIGN, NOISE, USED };
+
+/* Adds the line to the window if it tells something. */
+static enum verdict offer(struct source *source, const char *text, size_t length,
+                          const struct carrier *carrier)
+{
+    struct log_line line = {
+        .text = text, .message = carrier->message, .timed = carrier->stamp.form != STAMP_NONE};
+    if (!recognise(source, &line)) {
+        if (source->counts.known || !is_from_scheduler(source, text, carrier->program))
+            return FOREIGN;
+        line.kind = LOG_NOISE;
+    }
+    source->counts.known++;
+    if (line.kind == LOG_NOISE)
+        return NOISE;
+    append(source, &line, carrier, length);
+    return USED;
+}
+
+static bool is_prompt(const char *text)
+{
+    const char *sign = strstr(text, "$ ") ?: strstr(text, "# ");
+    return sign && (sign == text || memchr(text, '@', sign - text));
+}
+
+/* A wrapped line ends where its next word would not have fitted. */
+static bool looks_wrapped(const struct open_line *open, const char *next)
+{
+    return open->width <= WRAP_WIDEST && open->width + 1 + strcspn(next, " ") > WRAP_NARROWEST &&
+           !after_prefix(next, "...");
+}
+
+static bool offer_joined(struct source *source, const char *glue, const char *next)
+{
+    struct open_line *open = &source->open;
+    char joined[LOG_LINE_LIMIT];
+    size_t length = snprintf(joined, sizeof joined, "%s%s%s", open->text, glue, next);
+    if (length >= sizeof joined)
+        return false;
+    struct carrier carrier;
+    carrier_split(joined, &carrier);
+    if (offer(source, joined, length, &carrier) != USED)
+        return false;
+    if (open->used) {
+        source->count--;
+        source->window[source->count - 1] = source->window[source->count];
+    } else {
+        source->counts.other--;
+        source->counts.unusable -= open->unproven;
+        source->counts.used++;
+    }
+    memcpy(open->text, joined, length + 1);
+    open->length = length;
+    open->used = open->in_window = true;
+    return true;
+}
+
+/* A line with no time: the rest of the one before, a message of its own, or neither. */
+static void take_untimed(struct source *source, const char *text, size_t length, size_t width)
+{
+    struct open_line *open = &source->open;
+    bool may_join = open->pieces && open->pieces < PIECES_LIMIT && !is_prompt(text);
+    bool wrapped = may_join && looks_wrapped(open, text);
+    open->pieces = may_join ? open->pieces + 1 : 0;
+    open->width = width;
+    if (may_join && !open->used &&
+        (offer_joined(source, " ", text) || offer_joined(source, "", text)))
+        return;
+
+    enum verdict verdict = offer(source, text, length, &(struct carrier){0});
+    if (verdict != FOREIGN) {
+        *(verdict == USED ? &source->counts.used : &source->counts.other) += 1;
+        open->pieces = 0;
+    } else if (open->pieces && open->used) {
+        if (!wrapped || !open->in_window || !offer_joined(source, " ", text)) {
+            open->pieces = 0;
+            source->counts.unusable++;
+        }
+    } else {
+        source->counts.unusable += !wrapped;
+        open->unproven += !wrapped;
+        if (open->pieces && open->length + length + 1 < sizeof open->text)
+            open->length += sprintf(open->text + open->length, " %s", text);
+    }
+}
+
+static void take_split(struct source *source, const char *text, size_t length, size_t width,
+                       const struct carrier *carrier)
+{
+    struct open_line *open = &source->open;
+    if (!length) {
+        open->width = 0;
+        return;
+    }
+    enum verdict verdict = carrier->stamp.form ? offer(source, text, length, carrier) : FOREIGN;
+    /* A date in the middle of a line may be part of a message, and not its time. */
+    bool doubtful = carrier->indented && verdict == FOREIGN && !carrier->host.length &&
+                    text[carrier->message - 1] != ']' && text[carrier->message - 2] != ']';
+    if (!carrier->stamp.form || doubtful) {
+        take_untimed(source, text, length, width);
+        return;
+    }
+    *(verdict == USED ? &source->counts.used : &source->counts.other) += 1;
+    /* Not memcpy(), which for a size it knows to be small GCC makes a slow instruction of. */
+    memmove(open->text, text, length + 1);
+    open->length = length;
+    open->width = width;
+    open->pieces = 1;
+    open->unproven = 0;
+    open->used = open->in_window = verdict == USED;
+}
+
+static size_t cut(char *text, size_t length)
+{
+    length = MIN(length, LOG_LINE_LIMIT - 1);
+    text[length] = '\0';
+    return length;
+}
+
+static void take_record(char *text, void *arg)
+{
+    struct source *source = arg;
+    struct carrier carrier;
+    size_t length = cut(text, strlen(text));
+    carrier_split(text, &carrier);
+    take_split(source, text, length, length, &carrier);
+    source->open.pieces = 0;
+}
+
+static void take_line(struct source *source, struct text_line *line)
+{
+    bool is_rest = source->in_long_line;
+    source->in_long_line = line->partial;
+    if (is_rest) {
+        if (source->records.in_piece)
+            records_take(&source->records, line, 0);
+        return;
+    }
+    size_t width = line->length, indent = carrier_unquote(line->text) - line->text;
+    line->text += indent;
+    line->length -= indent;
+
+    struct stamp stamp;
+    bool plain =
+        !records_busy(&source->records) &&
+        ((line->text[0] == '[' && line->text[1] == '2') || stamp_parse(line->text, &stamp));
+    if (!plain && records_take(&source->records, line, indent))
+        return;
+    struct carrier carrier;
+    size_t length = cut(line->text, line->length);
+    carrier_split(line->text, &carrier);
+    take_split(source, line->text, length, width, &carrier);
+}
+
+int source_open(const char *path, uint32_t number, const struct dialect *const *dialects,
+                struct source **ret, struct error *err)
+{
+    struct reader *reader;
+    int r = reader_open(path, &reader, err);
+    if (r < 0)
+        return r;
+    struct source *source = NEW(struct source);
+    source->path = path;
+    source->number = number;
+    source->dialects = dialects;
+    source->reader = reader;
+    source->records = (struct records){.emit = take_record, .arg = source};
+    *ret = source;
+    return 0;
+}
+
+static void close_reader(struct source *source)
+{
+    records_flush(&source->records);
+    source->counts.unusable += source->records.broken;
+    source->failure = xstrdup(reader_failure(source->reader));
+    reader_free(TAKE(source->reader));
+}
+
+void source_free(struct source *source)
+{
+    if (source->reader)
+        close_reader(source);
+    free(source->failure);
+    free(source->window);
+    free(source->texts);
+    free(source);
+}
+
+void source_fill(struct source *source, size_t lines)
+{
+    source->count = source->next = source->texts_size = 0;
+    source->open.in_window = false;
+    struct text_line line;
+    bool more = source->reader;
+    for (size_t turn = 0; more && source->count < lines && turn < LINES_PER_TURN; turn++)
+        if ((more = reader_next(source->reader, &line)))
+            take_line(source, &line);
+    if (source->reader)
+        source->position = reader_position(source->reader);
+    if (source->reader && !more)
+        close_reader(source);
+}
