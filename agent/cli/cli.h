@@ -8,6 +8,7 @@ int command_hub(int argc, char **argv);
 int command_status(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_report(int argc, char **argv);
+int command_analyze(int argc, char **argv);
 int command_keygen(int argc, char **argv);
 int command_resume(int argc, char **argv);
 int command_suspend(int argc, char **argv);

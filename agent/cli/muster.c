@@ -14,6 +14,7 @@ static const struct command {
     {"resume-fail", command_resume_fail, "give up on nodes, as ResumeFailProgram"},
     {"doctor", command_doctor, "find what in the set-up costs time or jobs"},
     {"report", command_report, "show where the time to start jobs went"},
+    {"analyze", command_analyze, "tell from a scheduler's logs what its starts cost"},
     {"keygen", command_keygen, "write the cluster key"},
 };
 
