@@ -9,12 +9,14 @@ PACKAGES := libcurl jansson libsystemd inih libcrypto libmicrohttpd sqlite3 zlib
 WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
 	$(if $(WERROR),-Werror)
 ALL_CPPFLAGS := -D_GNU_SOURCE -DMUSTER_VERSION='"$(VERSION)"' -Iagent -I. -I$(BUILD) \
-	$(shell $(PKG_CONFIG) --cflags $(PACKAGES)) $(CPPFLAGS)
+	$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null) $(CPPFLAGS)
 ALL_CFLAGS := -std=gnu11 -fPIC -pthread -fstack-protector-strong -fstack-clash-protection \
 	$(WARNINGS) $(CFLAGS)
 # With --as-needed each program loads only the libraries that its own code calls.
 ALL_LDFLAGS := -pthread -Wl,--as-needed,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)
-LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES)) -lm
+PACKAGE_LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null)
+LIBS := $(PACKAGE_LIBS) -lm
+IN_PARALLEL = --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 SANITIZE := -O1 -g -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 
 MAINS := $(wildcard agent/cli/muster.c agent/cli/muster-*.c)
@@ -30,13 +32,14 @@ C_FILES := $(shell find agent providers tests -name '*.[ch]')
 
 objects = $(1:%.c=$(BUILD)/obj/%.o)
 
-.PHONY: all units test demo bench lint tidy format clean
+.PHONY: all units deps test-programs test demo bench-programs bench lint tidy format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
 all: $(PROGRAMS) $(POWER_LINKS) $(PLUGIN)
 
 $(BUILD)/obj/%.o: %.c
+	$(if $(PACKAGE_LIBS),,$(error pkg-config does not find all of $(PACKAGES); run scripts/install-deps))
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
@@ -62,15 +65,27 @@ $(UNITS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SU
 
 units: $(UNITS)
 
-test: all units
-	$(MAKE) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' units
-	scripts/run-tests
+# What follows it is built by a fresh make, which finds the libraries that it installed.
+deps:
+	@if command -v apt-get >/dev/null; then scripts/install-deps; fi
 
-demo: all
-	scripts/demo
+test-programs: all units
 
-bench: all
-	scripts/bench $(ONLY)
+test: deps
+	@$(MAKE) $(IN_PARALLEL) test-programs
+	@$(MAKE) $(IN_PARALLEL) BUILD=$(BUILD)/asan CFLAGS='$(SANITIZE)' units
+	@scripts/run-tests
+
+demo: deps
+	@echo "Building Muster"
+	@$(MAKE) $(IN_PARALLEL) --silent all
+	@scripts/demo
+
+bench: deps
+	@$(MAKE) $(IN_PARALLEL) --silent bench-programs
+	@scripts/bench $(ONLY)
+
+bench-programs: all
 
 FILES ?= $(C_FILES)
 tidy: $(addprefix tidy/,$(filter %.c,$(FILES)))

@@ -4,4 +4,4 @@ $(BUILD)/tests/test_plugin: tests/plugin/test_plugin.c $(PLUGIN_SOURCES) agent/c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -O1 -fsanitize=thread -rdynamic $(filter %.c,$^) -lcmocka -ldl -o $@
 
-test: $(BUILD)/tests/test_plugin
+test-programs: $(BUILD)/tests/test_plugin
