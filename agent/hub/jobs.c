@@ -88,6 +88,7 @@ static void release(struct jobs *jobs, struct waiting_job *job)
     peer_order(job->gate ? job->gate : jobs->plugin, "release", job->id, job->attempt);
     detach_gate(job);
     job->releases++;
+    job->released_wall_usec = wall_usec;
     job->released_usec = clock_monotonic_usec();
     record_release(jobs, job, release_last_node(job)->up_by_push ? "push" : "poll", wall_usec);
 }
@@ -198,11 +199,12 @@ static void record_end(struct jobs *jobs, const struct waiting_job *job, enum de
 static void depart(struct jobs *jobs, struct waiting_job *job, const struct scheduler_job *seen)
 {
     /* After a takeover, the hub beside the other controller knows what happened. */
-    if (job->cold && !job->releases && (job->gate || jobs->hub->in_charge)) {
+    if (job->cold && (job->gate || jobs->hub->in_charge)) {
         enum departure how = release_departure(job, seen);
-        if (seen && how == DEPARTED_RAN)
+        /* A release can come a moment after a cancel or a requeue, and then started nothing. */
+        if (seen && how == DEPARTED_RAN && !job->releases)
             record_own_start(jobs, job, seen);
-        else
+        else if (how != DEPARTED_RAN && (seen || !job->releases))
             record_end(jobs, job, how, seen);
     }
     forget(jobs, job);
@@ -325,7 +327,7 @@ void jobs_list_departed(struct jobs *jobs, int64_t looked_usec, struct strv *ids
     MAP_FOREACH(job, &jobs->waiting) {
         if (job->arrived_usec > looked_usec || job->confirmed_usec >= looked_usec)
             continue;
-        if (!job->cold || (job->releases && job->informed))
+        if (!job->cold)
             forget(jobs, job);
         else
             strv_add(ids, job->id);

@@ -19,6 +19,7 @@ struct waiting_job {
     bool excluded;     /* in a partition that Muster only observes */
     unsigned releases;
     int64_t allocated_wall_usec;
+    int64_t released_wall_usec;
     int64_t let_go_wall_usec; /* when a hold ended without a release */
     int64_t arrived_usec;     /* only looks that began later say anything about it */
     int64_t confirmed_usec;   /* when it was last known to be waiting */
@@ -46,6 +47,6 @@ struct node *release_failed_node(const struct waiting_job *job);
 
 enum departure { DEPARTED_RAN, DEPARTED_FAILED, DEPARTED_CANCELLED, DEPARTED_UNKNOWN };
 
-/* For a job that was not released, and waits no more. seen is NULL if the scheduler has purged it.
+/* For a job that waits no more. seen is NULL if the scheduler has purged it.
  */
 enum departure release_departure(const struct waiting_job *job, const struct scheduler_job *seen);

@@ -146,6 +146,11 @@ static void a_job_that_left_gets_its_true_outcome(UNUSED void **state)
     assert_int_equal(left_as(JOB_FINISHED, 1, 5000), DEPARTED_CANCELLED);
     assert_int_equal(left_as(JOB_CLEANING, 2, 5000), DEPARTED_FAILED);
     assert_int_equal(left_as(JOB_FAILED, 1, 5000), DEPARTED_FAILED);
+    job.releases = 1;
+    job.released_wall_usec = SECONDS(5000.9);
+    assert_int_equal(left_as(JOB_CLEANING, 1, 5000), DEPARTED_RAN);
+    job.released_wall_usec = SECONDS(5030);
+    assert_int_equal(left_as(JOB_CLEANING, 1, 5000), DEPARTED_CANCELLED);
     second.down = true;
     assert_int_equal(left_as(JOB_CLEANING, 1, 5000), DEPARTED_FAILED);
     assert_ptr_equal(release_failed_node(&job), &second);
