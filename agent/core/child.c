@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "core/text.h"
@@ -254,6 +255,7 @@ static int spawn_by_fork(const struct child_spec *spec, char **env, int out, int
     for (int fd = STDERR_FILENO + 1; fd < 1024; fd++)
         close(fd);
     if (spec->function) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL); /* nobody else would end it at its deadline */
         int code = spec->function(spec->function_arg);
         fflush(NULL);
         _exit(code);

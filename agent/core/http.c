@@ -17,7 +17,7 @@ struct http_call {
     LIST_ENTRY(http_call) link;
     struct http_client *client;
     CURL *easy;
-    struct curl_slist *request_headers;
+    struct curl_slist *request_headers, *resolve;
     struct received body, headers;
     char failure[CURL_ERROR_SIZE];
     http_done_fn *done;
@@ -162,6 +162,14 @@ static void describe_request(struct http_call *call, const struct http_request *
         curl_easy_setopt(easy, CURLOPT_COPYPOSTFIELDS, request->body ? request->body : "");
         curl_easy_setopt(easy, CURLOPT_CUSTOMREQUEST, request->method);
     }
+    if (request->resolve) {
+        call->resolve = must(curl_slist_append(NULL, request->resolve));
+        curl_easy_setopt(easy, CURLOPT_RESOLVE, call->resolve);
+    }
+#if LIBCURL_VERSION_NUM >= 0x075700
+    /* Or a request that ends during its lookup waits for that, on the loop. */
+    curl_easy_setopt(easy, CURLOPT_QUICK_EXIT, 1L);
+#endif
     if (!request->use_proxy)
         curl_easy_setopt(easy, CURLOPT_NOPROXY, "*");
 #if LIBCURL_VERSION_NUM >= 0x075500
@@ -208,6 +216,7 @@ void http_cancel(struct http_call *call)
     curl_multi_remove_handle(call->client->multi, call->easy);
     curl_easy_cleanup(call->easy);
     curl_slist_free_all(call->request_headers);
+    curl_slist_free_all(call->resolve);
     free(call->body.data);
     free(call->headers.data);
     free(call);

@@ -8,6 +8,7 @@ struct http_request {
     const char *url;
     const char *const *headers;   /* "Name: value", ended by NULL */
     const char *body;             /* text, or NULL */
+    const char *resolve;          /* "HOST:PORT:ADDRESS,..." in place of a lookup, or NULL */
     int64_t timeout_usec;         /* for the whole exchange; 0 for 30 s */
     int64_t connect_timeout_usec; /* 0 for 2 s */
     size_t body_limit;            /* of the reply; 0 for 4 MiB */

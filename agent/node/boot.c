@@ -11,6 +11,7 @@
 #include "core/event.h"
 #include "core/log.h"
 #include "node/checker.h"
+#include "node/identity.h"
 #include "node/notices.h"
 #include "node/reporter.h"
 #include "node/sampler.h"
@@ -99,7 +100,7 @@ static void fail(struct boot *boot, const char *reason, const struct check_resul
 {
     boot->phase = FAILED;
     boot->failed_usec = clock_boot_usec();
-    LOG(boot, LOG_ERR, "the boot has failed: %s. Once that is mended, restart the agent", reason);
+    LOG(boot, LOG_ERR, "the boot has failed, until the agent is restarted: %s", reason);
     sd_notifyf(0, "STATUS=Failed: %.200s", reason);
     boot->failure = must(json_pack("{so}", "reason", json_text(reason, TEXT_LIMIT)));
     if (result) {
@@ -280,47 +281,6 @@ static void on_notice(const struct cloud_notice *notice, void *arg)
     LOG(boot, LOG_WARNING, "the cloud gives notice (%s): %s", notice->kind, notice->detail);
 }
 
-static json_t *identity_json(const struct boot *boot)
-{
-    const struct cloud_identity *identity = &boot->identity;
-    const char *const pairs[][2] = {
-        {"provider", boot->node->settings->cloud->name},
-        {"instance_id", identity->instance_id},
-        {"project", identity->project},
-        {"zone", identity->zone},
-        {"machine_type", identity->machine_type},
-        {"image", identity->image},
-        {"address", identity->address},
-    };
-    json_t *data = must(json_object());
-    for (size_t i = 0; i < ARRAY_LEN(pairs); i++)
-        if (pairs[i][1])
-            json_object_set_new(data, pairs[i][0], json_text(pairs[i][1], TEXT_LIMIT));
-    return data;
-}
-
-static void choose_name(struct boot *boot)
-{
-    const struct agent_config *agent = &boot->node->settings->agent;
-    struct cloud_identity *identity = &boot->identity;
-    if (!agent->metadata_settings || agent->node_name)
-        replace_string(&identity->node_name, NULL);
-    if (identity->node_name && !text_is_name(identity->node_name)) {
-        log_error("metadata " CLOUD_SETTING_NODE_NAME ": '%.200s' is not a name, and is ignored",
-                  identity->node_name);
-        replace_string(&identity->node_name, NULL);
-    }
-    const char *name = agent->node_name               ? agent->node_name
-                       : identity->node_name          ? identity->node_name
-                       : text_is_name(identity->name) ? identity->name
-                                                      : NULL;
-    char host[256] = "";
-    gethostname(host, sizeof host - 1);
-    host[strcspn(host, ".")] = '\0';
-    CLEANUP(freep) char *clean = text_clean(name ? name : host, NAME_LIMIT, false);
-    snprintf(boot->name, sizeof boot->name, "%s", clean);
-}
-
 /* A VM that was restored from a copy of another's memory has that one's kernel and spool. */
 static bool is_another_vm(struct boot *boot)
 {
@@ -340,11 +300,8 @@ static void on_identified(const char *failure, void *arg)
         node->moved(node);
         return;
     }
-    if (!node->settings->agent.metadata_settings) {
-        replace_string(&boot->identity.hub, NULL);
-        replace_string(&boot->identity.options, NULL);
-    }
-    choose_name(boot);
+    const char *provider = node->settings->cloud->name;
+    identity_settle(&boot->identity, &node->settings->agent, boot->name);
     if (failure)
         LOG(boot, LOG_ERR,
             "cannot read the metadata: %s. Going on as %s; on a machine with no metadata server, "
@@ -352,7 +309,7 @@ static void on_identified(const char *failure, void *arg)
             failure, boot->name);
     boot->phase = CHECKING;
     boot->identified_usec = clock_monotonic_usec();
-    emit(boot, EVENT_IDENTITY, identity_json(boot), SEND_SOON);
+    emit(boot, EVENT_IDENTITY, identity_json(&boot->identity, provider), SEND_SOON);
     if (!boot->was_ready && node->checks->count) {
         sd_notify(0, "STATUS=Running the checks");
         boot->checker = checker_new(node->loop, node->checks, on_check_ended, boot);
@@ -366,7 +323,7 @@ static void on_identified(const char *failure, void *arg)
         else
             fail(boot, err.text, NULL);
     }
-    reporter_identify(boot->reporter, boot->name, identity_json(boot),
+    reporter_identify(boot->reporter, boot->name, identity_json(&boot->identity, provider),
                       boot->identity.hub ? boot->identity.hub : "");
     start_if_checked(boot);
     boot->notices = notices_new(node->loop, node->metadata, node->settings->cloud, &boot->identity,

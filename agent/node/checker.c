@@ -3,10 +3,7 @@
  * until the round's end, and prints what it finds whenever that changes. */
 #include "node/checker.h"
 
-#include <signal.h>
-#include <sys/prctl.h>
-
-#include "core/child.h"
+#include "node/lookup.h"
 
 /* Time for a fork to say what it found at the end of its round. */
 #define GRACE_USEC (200 * USEC_PER_MSEC)
@@ -51,9 +48,7 @@ static int64_t time_left(const struct run *run)
 static int try_until_round_end(void *arg)
 {
     const struct run *run = arg;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    /* A query that is lost while the network comes up would otherwise cost 5 s. */
-    setenv("RES_OPTIONS", "timeout:1", 0);
+    lookup_be_brisk();
     struct error found, last = {""};
     for (;;) {
         enum verdict verdict = check_try(&run->check, &found);

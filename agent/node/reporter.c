@@ -1,13 +1,13 @@
 #include "node/reporter.h"
 
+#include "core/child.h"
 #include "core/log.h"
 #include "core/wire.h"
 
-#define SOON_USEC (250 * USEC_PER_MSEC)
 #define FIRST_PROOF_RETRY_USEC (100 * USEC_PER_MSEC)
 #define LONGEST_KEY_RETRY_USEC (2 * USEC_PER_SEC)
 #define LONGEST_TOKEN_RETRY_USEC USEC_PER_MINUTE
-#define TOKEN_TIMEOUT_USEC (30 * USEC_PER_SEC)
+#define PROOF_TIMEOUT_USEC (30 * USEC_PER_SEC)
 
 struct reporter {
     const struct node_settings *settings;
@@ -18,6 +18,7 @@ struct reporter {
     char *node;
 
     struct key cluster_key;
+    struct child *key_reader;
     char *token;
     struct fetch *token_fetch;
     struct timer proof_timer;
@@ -29,27 +30,28 @@ struct reporter {
     void *arg;
 };
 
-static void wake_all(struct reporter *reporter, int64_t delay_usec)
+static void each_uplink(struct reporter *reporter, void (*function)(struct uplink *uplink))
 {
     for (size_t i = 0; i < reporter->count; i++)
-        uplink_wake(reporter->uplinks[i], delay_usec);
+        function(reporter->uplinks[i]);
 }
 
 static void on_exchanged(const struct resources *expected, void *arg)
 {
     struct reporter *reporter = arg;
     int64_t last_seq = spool_last_seq(reporter->context.spool), least = last_seq;
-    bool any_hope = false, any_busy = false;
+    bool any_busy = false;
     for (size_t i = 0; i < reporter->count; i++) {
         const struct uplink *uplink = reporter->uplinks[i];
         bool hope = !uplink_failing(uplink) && !reporter->lacks_proof;
         least = MIN(least, uplink_acked(uplink));
-        any_hope |= hope;
         any_busy |= hope && uplink_acked(uplink) < last_seq;
     }
     if (reporter->count)
         spool_forget(reporter->context.spool, least);
-    if (reporter->heard && reporter->node && (expected || !any_hope))
+    bool undecided = reporter_any_hub(reporter, UPLINK_UNHEARD) ||
+                     reporter_any_hub(reporter, UPLINK_REGISTERING);
+    if (reporter->heard && reporter->node && (expected || !undecided))
         TAKE(reporter->heard)(expected, reporter->arg);
     if (reporter->flushed && (!any_busy || !reporter->node))
         TAKE(reporter->flushed)(reporter->arg);
@@ -71,7 +73,7 @@ static void proof_found(struct reporter *reporter, bool first)
 {
     reporter->lacks_proof = false;
     /* After a refusal the session keeps its back-off. */
-    wake_all(reporter, first ? 0 : SOON_USEC);
+    each_uplink(reporter, first ? uplink_begin : uplink_wake);
 }
 
 static void on_token(const struct http_response *response, const char *failure, void *arg)
@@ -108,26 +110,60 @@ static void fetch_token(struct reporter *reporter)
     hex_encode(public_key.bytes, KEY_SIZE, audience + strlen(audience));
     CLEANUP(freep) char *escaped = http_escape(audience);
     CLEANUP(freep) char *path = xasprintf("%s%s", cloud->signed_identity_path, escaped);
-    const struct fetch_spec spec = {.path = path, .patience_usec = TOKEN_TIMEOUT_USEC};
+    const struct fetch_spec spec = {.path = path, .patience_usec = PROOF_TIMEOUT_USEC};
     reporter->token_fetch = metadata_fetch(reporter->metadata, &spec, on_token, reporter);
 }
 
-/* Tried again while it fails, as a key may be mounted or written later in the boot. */
+static int print_key(void *arg)
+{
+    const struct reporter *reporter = arg;
+    struct key key;
+    struct error err;
+    if (cluster_key_load(&reporter->settings->cluster, &key, &err) < 0) {
+        fputs(err.text, stderr);
+        return EXIT_FAILURE;
+    }
+    char hex[KEY_HEX_SIZE];
+    hex_encode(key.bytes, KEY_SIZE, hex);
+    fputs(hex, stdout);
+    return EXIT_SUCCESS;
+}
+
+static void on_key(const struct child_result *result, void *arg)
+{
+    struct reporter *reporter = arg;
+    reporter->key_reader = NULL;
+    bool first = !reporter->context.cluster_key;
+    bool found =
+        !result->failure && hex_decode(result->output, reporter->cluster_key.bytes, KEY_SIZE);
+    explicit_bzero(result->output, result->output_size);
+    reporter->context.cluster_key = found ? &reporter->cluster_key : NULL;
+    if (found)
+        proof_found(reporter, first);
+    else if (result->timed_out)
+        proof_missing(reporter, result->failure, LONGEST_TOKEN_RETRY_USEC);
+    else
+        proof_missing(reporter, *result->tail ? result->tail : "cannot read the cluster key",
+                      LONGEST_KEY_RETRY_USEC);
+}
+
+/* The key may be mounted or written later in the boot, and from a file server that hangs. */
 static void get_proof(void *arg)
 {
     struct reporter *reporter = arg;
-    struct error err;
-    if (reporter->context.by_identity) {
-        if (!reporter->token_fetch)
-            fetch_token(reporter);
-    } else if (cluster_key_load(&reporter->settings->cluster, &reporter->cluster_key, &err) < 0) {
-        reporter->context.cluster_key = NULL;
-        proof_missing(reporter, err.text, LONGEST_KEY_RETRY_USEC);
-    } else {
-        bool first = !reporter->context.cluster_key;
-        reporter->context.cluster_key = &reporter->cluster_key;
-        proof_found(reporter, first);
-    }
+    const struct child_spec spec = {
+        .argv = (const char *const[]){"reading the cluster key", NULL},
+        .timeout_usec = PROOF_TIMEOUT_USEC,
+        .output_limit = KEY_HEX_SIZE,
+        .function = print_key,
+        .function_arg = reporter,
+    };
+    if (reporter->token_fetch || reporter->key_reader)
+        return;
+    if (reporter->context.by_identity)
+        fetch_token(reporter);
+    else
+        reporter->key_reader = child_start(reporter->context.loop, &spec, on_key, reporter);
 }
 
 static void on_proof_refused(void *arg)
@@ -178,6 +214,7 @@ void reporter_free(struct reporter *reporter)
     for (size_t i = 0; i < reporter->count; i++)
         uplink_free(reporter->uplinks[i]);
     fetch_cancel(reporter->token_fetch);
+    child_cancel(reporter->key_reader);
     timer_done(&reporter->proof_timer);
     key_wipe(&reporter->cluster_key);
     json_decref(reporter->context.identity);
@@ -208,7 +245,7 @@ void reporter_identify(struct reporter *reporter, const char *node, json_t *iden
     reporter->context.identity = identity;
     if (!reporter->count)
         add_hubs_from_metadata(reporter, hub_setting);
-    wake_all(reporter, 0);
+    each_uplink(reporter, uplink_begin);
     on_exchanged(NULL, reporter);
 }
 
@@ -224,12 +261,12 @@ void reporter_send(struct reporter *reporter, const char *type, int64_t uptime_u
                    enum urgency urgency)
 {
     spool_add(reporter->context.spool, type, uptime_usec, data);
-    wake_all(reporter, urgency == SEND_NOW ? 0 : SOON_USEC);
+    each_uplink(reporter, urgency == SEND_NOW ? uplink_push : uplink_wake);
 }
 
 void reporter_flush(struct reporter *reporter, void (*done)(void *arg))
 {
     reporter->flushed = done;
-    wake_all(reporter, 0);
+    each_uplink(reporter, uplink_push);
     on_exchanged(NULL, reporter);
 }

@@ -23,8 +23,6 @@ void reporter_identify(struct reporter *reporter, const char *node, json_t *iden
 bool reporter_any_hub(const struct reporter *reporter, enum uplink_progress progress);
 
 enum urgency {
-    /* Within a quarter of a second, so that it takes no time from a launch, and no request is
-     * under way when the push is due. */
     SEND_SOON,
     SEND_NOW,
 };

@@ -1,8 +1,5 @@
 #include "node/sampler.h"
 
-#include <signal.h>
-#include <sys/prctl.h>
-
 #include "core/child.h"
 #include "core/file.h"
 #include "core/log.h"
@@ -58,7 +55,6 @@ static void report(const struct series *series, int64_t duration_usec)
 static int take_sample(void *arg)
 {
     const struct series *series = arg;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     int64_t usec = check_time_read(series->check->path);
     if (usec < 0)
         printf("%s", strerror((int)-usec));

@@ -12,6 +12,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "core/wire.h"
+#include "node/process.h"
 
 #define SPOOL_VERSION 1
 #define SPOOL_NAME "spool"
@@ -60,8 +61,10 @@ void boot_marks_read(struct boot_marks *ret)
     int64_t first = boot_slept_usec(), second = boot_slept_usec();
     ret->slept_usec = MAX(first, second);
     CLEANUP(freep) char *id = NULL;
-    if (file_read("/proc/sys/kernel/random/boot_id", 64, &id, NULL, NULL) >= 0)
-        snprintf(ret->kernel_boot, sizeof ret->kernel_boot, "%s", text_trim(id));
+    file_read("/proc/sys/kernel/random/boot_id", 64, &id, NULL, NULL);
+    /* A container may see its host's id, but it has a first process of its own. */
+    snprintf(ret->kernel_boot, sizeof ret->kernel_boot, "%.36s-%" PRId64, id ? text_trim(id) : "",
+             process_birth(1));
 }
 
 static void drop_records(struct spool *spool, size_t first, size_t count)

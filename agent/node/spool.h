@@ -14,7 +14,7 @@
 
 /* What tells one boot from another. */
 struct boot_marks {
-    char kernel_boot[40];
+    char kernel_boot[64];
     int64_t uptime_usec;
     int64_t slept_usec; /* time spent suspended since the kernel started */
 };

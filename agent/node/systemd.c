@@ -132,17 +132,17 @@ char *systemd_journal_tail(size_t limit)
 {
     char *tail = xstrdup("");
     CLEANUP(sd_journal_closep) sd_journal *journal = NULL;
-    sd_id128_t boot;
-    char match[64] = "_BOOT_ID=";
-    if (sd_booted() <= 0 || sd_id128_get_boot(&boot) < 0 ||
+    if (sd_booted() <= 0 ||
         sd_journal_open(&journal, SD_JOURNAL_LOCAL_ONLY | SD_JOURNAL_SYSTEM) < 0)
         return tail;
-    sd_id128_to_string(boot, match + strlen(match));
-    sd_journal_add_match(journal, match, 0);
     sd_journal_seek_tail(journal);
+    sd_id128_t boot, last_boot = SD_ID128_NULL;
     for (int i = 0; i < JOURNAL_LINES && sd_journal_previous(journal) > 0; i++) {
-        uint64_t usec = 0;
-        sd_journal_get_monotonic_usec(journal, &usec, &boot);
+        uint64_t usec;
+        if (sd_journal_get_monotonic_usec(journal, &usec, &boot) < 0 ||
+            (i > 0 && !sd_id128_equal(boot, last_boot)))
+            break;
+        last_boot = boot;
         CLEANUP(freep) char *who = journal_field(journal, "SYSLOG_IDENTIFIER");
         CLEANUP(freep) char *message = journal_field(journal, "MESSAGE");
         CLEANUP(freep)

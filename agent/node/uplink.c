@@ -7,6 +7,7 @@
 #include "core/log.h"
 #include "core/text.h"
 #include "core/wire.h"
+#include "node/lookup.h"
 
 #define REQUEST_TIMEOUT_USEC (10 * USEC_PER_SEC)
 #define CONNECT_TIMEOUT_USEC (2 * USEC_PER_SEC)
@@ -15,6 +16,8 @@
 #define LONGEST_REFUSED_USEC (30 * USEC_PER_SEC)
 #define DEFAULT_HEARTBEAT_USEC (10 * USEC_PER_SEC)
 #define SHORTEST_HEARTBEAT_USEC (100 * USEC_PER_MSEC)
+#define STORE_PATIENCE_USEC (5 * USEC_PER_MSEC)
+#define STALE_USEC (100 * USEC_PER_MSEC)
 #define COMPLAINT_USEC (5 * USEC_PER_MINUTE)
 #define REPLY_LIMIT (64 * 1024)
 #define BATCH_BYTES (WIRE_BODY_LIMIT / 2)
@@ -29,6 +32,10 @@ struct uplink {
     char *url, *note; /* the spool's note of what this hub has acknowledged */
     struct timer timer;
     struct http_call *call;
+    struct child *lookup;
+    char *addresses;
+    bool needs_lookup;
+    int64_t stepped_usec;
     enum exchange exchange;
     char signature[KEY_HEX_SIZE];
 
@@ -37,7 +44,7 @@ struct uplink {
     bool has_hub_key, registered;
     int64_t heartbeat_usec;
 
-    int64_t acked, sent, last_uptime_usec;
+    int64_t acked, sent, urgent, last_uptime_usec;
     size_t batch_limit;
     int64_t news_due_usec; /* monotonic; INT64_MAX if there is none */
     unsigned failures;
@@ -67,7 +74,9 @@ static void complain(struct uplink *uplink, const char *kind, const char *text)
 
 static void fail(struct uplink *uplink, const char *kind, const char *text, int64_t longest_usec)
 {
-    complain(uplink, kind, text);
+    /* Until the metadata has been read, the network may not be up. */
+    if (uplink->context->node)
+        complain(uplink, kind, text);
     int64_t pause_usec = backoff_usec(uplink->failures++, FIRST_RETRY_USEC, longest_usec);
     /* Urgent news that came during this try has one of its own. */
     uplink->backing_off = uplink->news_due_usec != 0;
@@ -129,7 +138,7 @@ static void on_registered(struct uplink *uplink, const json_t *reply)
             ? clamped(reply, "heartbeat_usec", SHORTEST_HEARTBEAT_USEC, USEC_PER_HOUR)
             : DEFAULT_HEARTBEAT_USEC;
     log_about(LOG_INFO, uplink->context->node, NULL, "registered with hub %s", uplink->url);
-    succeed(uplink, 0,
+    succeed(uplink, uplink->urgent > uplink->acked ? 0 : UPLINK_SOON_USEC,
             &(struct resources){.cpus = clamped(expected, "cpus", 0, INT_MAX),
                                 .gpus = clamped(expected, "gpus", 0, INT_MAX),
                                 .memory_mb = clamped(expected, "memory_mb", 0, INT_MAX)});
@@ -173,8 +182,10 @@ static void on_response(const struct http_response *response, void *arg)
     bool undecided = response->status == 503 ||
                      streq(json_get_string(reply, "error"), "challenge") ||
                      (response->status == 200 && uplink->exchange == CHALLENGE);
-    if (uplink->progress != UPLINK_SETTLED)
+    bool tries_again = uplink->exchange == CHALLENGE && uplink->news_due_usec == 0;
+    if (uplink->progress != UPLINK_SETTLED && (undecided || !tries_again))
         uplink->progress = undecided ? UPLINK_REGISTERING : UPLINK_SETTLED;
+    uplink->needs_lookup = response->failure && lookup_needed(uplink->url);
     if (response->failure)
         fail(uplink, "unreachable", response->failure, LONGEST_RETRY_USEC);
     else if (response->status != 200)
@@ -205,6 +216,7 @@ static void post(struct uplink *uplink, enum exchange exchange, const json_t *re
         .url = url,
         .headers = (const char *const[]){"Content-Type: application/json", signature, NULL},
         .body = body,
+        .resolve = uplink->addresses,
         .timeout_usec = REQUEST_TIMEOUT_USEC,
         .connect_timeout_usec = CONNECT_TIMEOUT_USEC,
         .body_limit = REPLY_LIMIT,
@@ -265,6 +277,39 @@ static void send_events(struct uplink *uplink)
     post(uplink, EVENTS, request);
 }
 
+static void on_looked_up(const struct child_result *result, void *arg)
+{
+    struct uplink *uplink = arg;
+    uplink->lookup = NULL;
+    if (!result->failure)
+        replace_string(&uplink->addresses, result->output);
+    /* While the name server is away, the hub may still be where it was. */
+    uplink->needs_lookup = !uplink->addresses;
+    if (uplink->addresses) {
+        timer_start(&uplink->timer, 0);
+        return;
+    }
+    uplink->progress = UPLINK_SETTLED;
+    fail(uplink, "unreachable", result->failure, LONGEST_RETRY_USEC);
+}
+
+static bool is_busy(const struct uplink *uplink)
+{
+    return uplink->call || uplink->lookup;
+}
+
+/* Whether what is under way may have been sent into a network that was not up. */
+static bool is_stale(const struct uplink *uplink)
+{
+    return clock_monotonic_usec() - uplink->stepped_usec > STALE_USEC;
+}
+
+static void abandon(struct uplink *uplink)
+{
+    http_cancel(TAKE(uplink->call));
+    child_cancel(TAKE(uplink->lookup));
+}
+
 static void step(void *arg)
 {
     struct uplink *uplink = arg;
@@ -272,7 +317,11 @@ static void step(void *arg)
     bool has_proof = context->by_identity ? context->token != NULL : context->cluster_key != NULL;
     uplink->news_due_usec = INT64_MAX;
     uplink->backing_off = false;
-    if (uplink->registered) {
+    uplink->stepped_usec = clock_monotonic_usec();
+    abandon(uplink);
+    if (uplink->needs_lookup) {
+        uplink->lookup = lookup_start(context->loop, uplink->url, on_looked_up, uplink);
+    } else if (uplink->registered) {
         send_events(uplink);
     } else if (!uplink->challenge) {
         JSON_AUTO json_t *request = must(json_pack("{si}", "version", WIRE_VERSION));
@@ -289,6 +338,7 @@ struct uplink *uplink_new(const struct uplink_context *context, const char *url)
         .context = context,
         .url = xstrdup(url),
         .note = xasprintf("acked %s", url),
+        .needs_lookup = lookup_needed(url),
         .batch_limit = WIRE_EVENTS_LIMIT,
         .news_due_usec = INT64_MAX,
     };
@@ -300,7 +350,8 @@ struct uplink *uplink_new(const struct uplink_context *context, const char *url)
 
 void uplink_free(struct uplink *uplink)
 {
-    http_cancel(uplink->call);
+    abandon(uplink);
+    free(uplink->addresses);
     timer_done(&uplink->timer);
     key_wipe(&uplink->boot_key);
     free(uplink->challenge);
@@ -310,14 +361,38 @@ void uplink_free(struct uplink *uplink)
     free(uplink);
 }
 
-void uplink_wake(struct uplink *uplink, int64_t delay_usec)
+void uplink_wake(struct uplink *uplink)
 {
-    int64_t due_usec = delay_usec ? clock_monotonic_usec() + delay_usec : 0;
-    uplink->news_due_usec = MIN(uplink->news_due_usec, due_usec);
-    if (uplink->call || (uplink->backing_off && delay_usec))
-        return;
+    uplink->news_due_usec = MIN(uplink->news_due_usec, clock_monotonic_usec() + UPLINK_SOON_USEC);
+    if (!is_busy(uplink) && !uplink->backing_off)
+        timer_start_within(&uplink->timer, UPLINK_SOON_USEC);
+}
+
+/* If a request is under way, it gets patience_usec from its start and is then given up. */
+static void hurry(struct uplink *uplink, int64_t patience_usec)
+{
+    uplink->news_due_usec = 0;
     uplink->backing_off = false;
-    timer_start_within(&uplink->timer, delay_usec);
+    int64_t age_usec = clock_monotonic_usec() - uplink->stepped_usec;
+    timer_start_within(&uplink->timer, is_busy(uplink) ? patience_usec - age_usec : 0);
+}
+
+void uplink_push(struct uplink *uplink)
+{
+    uplink->urgent = spool_last_seq(uplink->context->spool);
+    /* The hub answers once the events are on its disk, which may be slow. */
+    bool storing = uplink->registered && uplink->call;
+    hurry(uplink, storing ? STORE_PATIENCE_USEC : REQUEST_TIMEOUT_USEC);
+}
+
+void uplink_begin(struct uplink *uplink)
+{
+    bool answered = uplink->challenge || uplink->exchange != CHALLENGE;
+    if (uplink->exchange == CHALLENGE) {
+        uplink->progress = answered ? UPLINK_REGISTERING : UPLINK_UNHEARD;
+        uplink->failures = 0;
+    }
+    hurry(uplink, answered || !is_stale(uplink) ? REQUEST_TIMEOUT_USEC : 0);
 }
 
 int64_t uplink_acked(const struct uplink *uplink)

@@ -6,7 +6,7 @@
 #include "node/spool.h"
 
 /* What all of a boot's sessions share. A session registers once the fields that it needs are set
- * and it was woken. */
+ * and uplink_begin() was called. */
 struct uplink_context {
     sd_event *loop;
     struct http_client *http;
@@ -28,8 +28,17 @@ struct uplink;
 struct uplink *uplink_new(const struct uplink_context *context, const char *url);
 void uplink_free(struct uplink *uplink);
 
-/* There is news, to be sent within delay_usec. With 0 it also cuts a back-off short. */
-void uplink_wake(struct uplink *uplink, int64_t delay_usec);
+/* Events that are not urgent wait this long, so that they take no time from a launch. */
+#define UPLINK_SOON_USEC (250 * USEC_PER_MSEC)
+
+/* There are events that can wait. */
+void uplink_wake(struct uplink *uplink);
+
+/* There are events that wait for nothing: not for a back-off, nor for the hub to store others. */
+void uplink_push(struct uplink *uplink);
+
+/* The context has gained what a registration needs, and the network may have just come up. */
+void uplink_begin(struct uplink *uplink);
 
 int64_t uplink_acked(const struct uplink *uplink);
 

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from lab import Cluster, Network
+from lab import Cluster, Network, namespaces
 from lab.rig import Rig
 from lab.slurm import GATES
 
@@ -57,6 +57,19 @@ def rig(network):
     with contextlib.closing(Rig(network)) as made:
         yield made
         print(made.agent.log())
+
+
+@pytest.fixture
+def hang():
+    """hang(node) mounts on /run/hung a filesystem whose server never answers."""
+    if not os.path.exists("/dev/fuse"):
+        pytest.skip("this machine has no /dev/fuse")
+    with open("/dev/fuse", "r+b", buffering=0) as device:
+        def mount(node):
+            node.mkdir("/run/hung")
+            options = f"fd={device.fileno()},rootmode=40000,user_id=0,group_id=0"
+            node.call(lambda: namespaces.mount("lab", "/run/hung", "fuse", options=options))
+        yield mount
 
 
 def _gates(choices):

@@ -3,10 +3,12 @@
 import json
 import socket
 import subprocess
+import threading
+import time
 
 import pytest
 
-from lab import BUILD, Response, holds_for, wait_for
+from lab import BUILD, GceMetadata, Response, holds_for, wait_for
 from lab.rig import SPOOL_DIR
 
 BOOT = ["agent_start", "identity", "checks_passed", "ready"]
@@ -95,6 +97,65 @@ def test_each_hub_has_its_own_position_and_a_silent_one_delays_nothing(rig):
     backup.override = None
     backup.wait("ready", 2)
     assert backup.events() == rig.hub.events()
+
+
+def test_the_push_does_not_wait_for_a_hub_that_is_still_storing_earlier_events(rig):
+    storing, stored = threading.Event(), threading.Event()
+
+    def slow_disk(request):
+        if b'"identity","uptime' in request.body and b'"ready"' not in request.body:
+            storing.set()
+            stored.wait(60)
+    rig.hub.override = slow_disk
+    rig.boot(GATED)
+    assert storing.wait(60)
+    rig.node.write("/run/go", "")
+    rig.hub.wait("ready")
+    stored.set()
+    assert "warning" not in rig.agent.log()     # So no request timed out.
+
+
+def test_a_name_server_that_does_not_answer_holds_up_only_the_hub_that_it_names(rig):
+    def silent_server():
+        server = socket.socket(type=socket.SOCK_DGRAM)
+        server.bind(("127.0.0.1", 53))
+        return server
+    rig.node.write("/etc/nsswitch.conf", "hosts: files dns\n")
+    rig.agent.env["RES_OPTIONS"] = "timeout:30 attempts:5"
+    with rig.node.call(silent_server) as server:
+        server.settimeout(60)
+        rig.boot("[agent]\nhub = backup.example cloud\n" + GATED)
+        assert b"backup" in server.recv(512)
+        time.sleep(2.5)     # Past the deadline for a connection.
+        rig.node.write("/run/go", "")
+        rig.hub.wait("ready")
+
+
+def test_a_key_on_a_filesystem_that_hangs_does_not_hold_the_daemon(rig, hang):
+    rig.node.on_boot.append(hang)
+    rig.boot("[cluster]\nkey_file = /run/hung/key")
+    rig.wait_started()
+    assert rig.agent.terminate() == 0
+
+
+def test_with_a_signed_identity_the_daemon_waits_for_a_hub_that_answers_late_in_the_boot(rig):
+    class Signing(GceMetadata):
+        def get(self, key, query):
+            return Response(200, query["audience"]) if key.endswith("/identity") else super().get(key, query)
+
+    def hub(request):
+        if rig.node.metadata.unavailable:
+            return Response(404, "the network is not up")
+        if request.path == "/v1/challenge":
+            return Response(200, {"version": 1, "challenge": "c", "hub_key": "09" + "00" * 31})
+        tries.append((json.loads(request.body), rig.starts()))
+        return rig.hub.refusal(*((503, "unavailable") if len(tries) < 3 else (403, "identity")))
+    tries = []
+    rig.node.metadata_class, rig.node.metadata_503s, rig.hub.override = Signing, 12, hub
+    rig.boot("[cluster]\nauth = identity")
+    rig.wait_started()
+    assert [starts for _, starts in tries[:3]] == [[], [], []]
+    assert tries[0][0]["token"] == "muster:" + tries[0][0]["public_key"]
 
 
 def test_it_sends_heartbeats_and_registers_again_with_a_hub_that_forgot_it(rig):

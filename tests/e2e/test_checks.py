@@ -4,9 +4,7 @@ import json
 import os
 from pathlib import Path
 
-import pytest
-
-from lab import holds_for, namespaces, wait_for
+from lab import holds_for, wait_for
 
 WAITING = """
 [check file]
@@ -33,19 +31,6 @@ command = test -e /run/healthy
 type = io
 path = /run/probe
 """
-
-
-@pytest.fixture
-def hang(rig):
-    """hang(node) mounts on /run/hung a filesystem whose server never answers."""
-    if not os.path.exists("/dev/fuse"):
-        pytest.skip("this machine has no /dev/fuse")
-    with open("/dev/fuse", "r+b", buffering=0) as device:
-        def mount(node):
-            node.mkdir("/run/hung")
-            options = f"fd={device.fileno()},rootmode=40000,user_id=0,group_id=0"
-            node.call(lambda: namespaces.mount("lab", "/run/hung", "fuse", options=options))
-        yield mount
 
 
 def test_checks_run_side_by_side_and_the_daemon_waits_for_the_last(rig):

@@ -1,0 +1,12 @@
+/* What the node takes from its metadata, once the configuration has had its say. */
+#pragma once
+
+#include "core/json.h"
+#include "node/settings.h"
+
+/* Clears the settings that the configuration overrides or forbids, and chooses the node's name. */
+void identity_settle(struct cloud_identity *identity, const struct agent_config *agent,
+                     char name[NAME_LIMIT + 1]);
+
+/* The data of the identity event. */
+json_t *identity_json(const struct cloud_identity *identity, const char *provider);
