@@ -217,11 +217,12 @@ static struct line_counts count_lines(struct run *run)
         const struct line_counts *counts = &source->counts;
         const char *path = shown_path(run, source->path);
         if (source->failure)
-            analysis_note(run->analysis, "Only a part of %s was read: %s.", path, source->failure);
+            analysis_note(run->analysis, "Only a part of %s was read: %s.",
+                          run->options->mask ? "a file" : path, source->failure);
         if (!counts->known) {
             size_t lines = counts->other + counts->unusable;
             strv_take(&run->skipped,
-                      lines ? xasprintf("%s is not a log of %s: none of its messages is in %s",
+                      lines ? xasprintf("%s is not a log of %s (%s, and no message of theirs)",
                                         path, names, COUNTED(lines, "line"))
                             : xasprintf("%s holds no log lines", path));
             continue;

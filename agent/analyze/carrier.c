@@ -108,6 +108,7 @@ static const char *skip_nested(const char *text, const char *at, struct carrier 
             rest = stamp_parse(skip_blanks(end), &inner);
         if (!rest || inner.form < STAMP_NO_YEAR)
             break;
+        carrier->nested = true;
         carrier->stamp = combine(carrier->stamp, inner);
         at = skip_blanks(rest);
         if (rest[-1] != ']')

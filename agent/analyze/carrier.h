@@ -10,6 +10,7 @@ struct carrier {
     uint16_t message;
     struct log_field host, program;
     uint16_t label_length; /* of the file or host name that grep or pdsh put first */
+    bool nested;           /* the message had a time of its own */
     bool indented;         /* the time is not the first thing on the line */
 };
 

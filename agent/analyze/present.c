@@ -109,12 +109,18 @@ static void give_verdict(struct report *report, const struct savings *savings)
                                    "lines show nothing that Muster would save.");
     else if (!savings->started)
         report_set_verdict(report, "No job here is seen to start on a node that had to come up, so "
-                                   "these logs show no wait for release that Muster would save.");
+                                   "these logs show no wait for release.");
     else if (!count)
         report_set_verdict(report, "These logs do not show when the nodes came up, so they cannot "
                                    "tell what Muster would save.");
     else if (savings->avoidable_usec > 0)
         give_saving(report, savings);
+    else if (savings->at_least && savings->release_usec / count >= USEC_PER_SEC)
+        report_set_verdict(report,
+                           "Jobs reached their nodes at least %s after those were up, on average. "
+                           "Muster would save that if they waited for the scheduler's pass, which "
+                           "these lines do not prove.",
+                           FORMAT_DURATION(savings->release_usec / count));
     else
         report_set_verdict(report,
                            "Jobs were released %s%s after their nodes were up, on average. These "
@@ -151,6 +157,8 @@ void analyzed_report(struct analyzed *analyzed, struct mask *mask, struct report
     struct savings savings = {.whole = true};
     for (struct seen_start *seen; (seen = analysis.starts); seen_start_free(seen)) {
         analysis.starts = seen->next;
+        if (seen->withdrawn)
+            continue;
         if (add_start(report, mask, seen))
             count_savings(&savings, seen);
         else

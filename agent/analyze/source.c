@@ -22,12 +22,24 @@ static bool recognise(struct source *source, struct log_line *line)
     return false;
 }
 
-static bool is_from_scheduler(const struct source *source, const char *text, struct log_field name)
+static bool names_scheduler(const struct source *source, const char *text, size_t length)
 {
-    for (size_t i = 0; name.length && source->dialects[i]; i++)
-        if (after_prefix(text + name.at, source->dialects[i]->daemon))
+    for (const struct dialect *const *it = source->dialects; *it; it++)
+        if (memmem(text, length, (*it)->daemon, strlen((*it)->daemon)))
             return true;
     return false;
+}
+
+/* A system's log holds every program's lines. One that passes on a daemon's, as a container's
+ * runtime does, leaves the daemon's name or time in front. */
+static bool is_another_programs(const struct source *source, const char *text,
+                                const struct carrier *carrier)
+{
+    const char *program = text + carrier->program.at, *message = text + carrier->message;
+    return carrier->program.length && !carrier->nested &&
+           memchr(program, '[', carrier->program.length) &&
+           !names_scheduler(source, program, carrier->program.length) &&
+           !names_scheduler(source, message, strcspn(message, " "));
 }
 
 static void append(struct source *source, struct log_line *line, const struct carrier *carrier,
@@ -63,8 +75,11 @@ static enum verdict offer(struct source *source, const char *text, size_t length
 {
     struct log_line line = {
         .text = text, .message = carrier->message, .timed = carrier->stamp.form != STAMP_NONE};
+    if (is_another_programs(source, text, carrier))
+        return FOREIGN;
     if (!recognise(source, &line)) {
-        if (source->counts.known || !is_from_scheduler(source, text, carrier->program))
+        if (source->counts.known ||
+            !names_scheduler(source, text + carrier->program.at, carrier->program.length))
             return FOREIGN;
         line.kind = LOG_NOISE;
     }
@@ -88,7 +103,15 @@ static bool looks_wrapped(const struct open_line *open, const char *next)
            !after_prefix(next, "...");
 }
 
-static bool offer_joined(struct source *source, const char *glue, const char *next)
+/* A line that makes sense as it is takes more text only if that plainly belongs to it. */
+static bool is_better(const struct log_line *joined, const struct log_line *alone, bool wrapped)
+{
+    if (joined->vague != alone->vague)
+        return alone->vague;
+    return joined->field_count > alone->field_count || (wrapped && joined->kind == alone->kind);
+}
+
+static bool offer_joined(struct source *source, const char *glue, const char *next, bool wrapped)
 {
     struct open_line *open = &source->open;
     char joined[LOG_LINE_LIMIT];
@@ -100,8 +123,10 @@ static bool offer_joined(struct source *source, const char *glue, const char *ne
     if (offer(source, joined, length, &carrier) != USED)
         return false;
     if (open->used) {
-        source->count--;
-        source->window[source->count - 1] = source->window[source->count];
+        struct known_line *last = &source->window[--source->count];
+        if (!is_better(&last->line, &last[-1].line, wrapped))
+            return false;
+        last[-1] = *last;
     } else {
         source->counts.other--;
         source->counts.unusable -= open->unproven;
@@ -121,16 +146,16 @@ static void take_untimed(struct source *source, const char *text, size_t length,
     bool wrapped = may_join && looks_wrapped(open, text);
     open->pieces = may_join ? open->pieces + 1 : 0;
     open->width = width;
-    if (may_join && !open->used &&
-        (offer_joined(source, " ", text) || offer_joined(source, "", text)))
+    if (may_join && (!open->used || open->in_window) &&
+        (offer_joined(source, " ", text, false) || offer_joined(source, "", text, false)))
         return;
 
     enum verdict verdict = offer(source, text, length, &(struct carrier){0});
-    if (verdict != FOREIGN) {
+    if (verdict != FOREIGN || (source->in_entry && !wrapped)) {
         *(verdict == USED ? &source->counts.used : &source->counts.other) += 1;
         open->pieces = 0;
     } else if (open->pieces && open->used) {
-        if (!wrapped || !open->in_window || !offer_joined(source, " ", text)) {
+        if (!wrapped || !open->in_window || !offer_joined(source, " ", text, true)) {
             open->pieces = 0;
             source->counts.unusable++;
         }
@@ -194,6 +219,7 @@ static void take_line(struct source *source, struct text_line *line)
             records_take(&source->records, line, 0);
         return;
     }
+    source->in_entry = line->text[0] == '\t' || (line->text[0] == '.' && streq(line->text, "..."));
     size_t width = line->length, indent = carrier_unquote(line->text) - line->text;
     line->text += indent;
     line->length -= indent;

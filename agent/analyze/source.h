@@ -44,6 +44,7 @@ struct source {
     struct records records;
     struct open_line open;
     bool in_long_line;
+    bool in_entry; /* this line is the body or the end of an entry of several lines */
 
     struct known_line *window;
     size_t count, capacity, next;

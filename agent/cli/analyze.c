@@ -15,9 +15,9 @@ static const char help[] =
     "It needs no privileges, network or configuration. Files may be gzipped, rotated, in any "
     "order,\n"
     "or pasted from a mail. A directory stands for its files, and - or none for standard input.\n\n"
-    "  --mask                 replace host names, user names and addresses\n"
-    "  --timezone ZONE        the zone of times that name none: Europe/Berlin, UTC or +01:00\n"
-    "  --progress             show progress even if standard error is no terminal\n";
+    "  --mask                  replace host names, user names and addresses\n"
+    "  --timezone ZONE         the zone of times that name none: Europe/Berlin, UTC or +01:00\n"
+    "  --progress              show progress even if standard error is no terminal\n";
 
 enum { OPTION_MASK = 0x100, OPTION_TIMEZONE, OPTION_PROGRESS };
 

@@ -35,6 +35,7 @@ struct seen_start {
     unsigned attempt;
     enum seen_outcome outcome;
     enum seen_release released_by;
+    bool withdrawn; /* a later start tells of the same attempt */
     bool node_inferred;
     bool placed_late;      /* by a scheduler that allocates nothing before the node is up */
     bool release_at_least; /* the node may have been up before MARK_UP */

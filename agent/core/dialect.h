@@ -24,6 +24,7 @@ struct log_line {
     bool timed;
     bool precise; /* to less than a second */
     bool dated;   /* the log gave its day */
+    bool vague;   /* a dialect sets it for a line that it wants only for its time */
     uint8_t kind, field_count;
     struct log_field host, fields[LOG_FIELDS];
 };

@@ -60,6 +60,7 @@ static bool recognise(struct log_line *line)
         log_match_rules(line, text, &server);
     else if (!log_match_rules(line, text, &scheduler) && after_prefix(parts[1], "pbs_sched;"))
         line->kind = PBS_SCHEDULER_OTHER;
+    line->vague = line->kind == PBS_SCHEDULER_OTHER;
     if (line->kind != LOG_NOISE)
         add_names(line, parts);
     return true;

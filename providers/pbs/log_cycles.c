@@ -109,6 +109,8 @@ void cycles_take(struct cycles *cycles, const struct log_line *line)
 {
     if (line->kind == PBS_COMMAND)
         return take_command(cycles, line);
+    if (line->kind <= PBS_CYCLE_TOO_LONG && streq(line->text, cycles->last_line))
+        return;
     measure_gap(cycles, line);
     cycles->lines++;
     cycles->last_usec = line->at_usec;

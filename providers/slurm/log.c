@@ -144,7 +144,7 @@ static void lose_node(struct slurm_log *log, const struct log_line *line, const 
 static void end_attempt(struct slurm_log *log, const struct log_line *line, struct log_job *job)
 {
     const char *message = line->text + line->message;
-    if (line->kind == SLURM_SUCCEEDED) {
+    if (line->kind == SLURM_RAN) {
         /* A node's log may be a little behind, and still has the task to tell of. */
         if (!job->start)
             job_table_remove(&log->jobs, job);
@@ -204,10 +204,29 @@ static void take_about_job(struct slurm_log *log, const struct log_line *line)
     }
 }
 
+/* Where the lines end, or pause for longer than any start takes, some jobs may still be waiting. */
+static void close_attempts(struct slurm_log *log)
+{
+    struct job_list *lists[] = {&log->jobs.kept, &log->jobs.by_age};
+    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
+        for (struct log_job *job = TAILQ_LAST(lists[i], job_list), *before;
+             job && log->now_usec - job->touched_usec < log->span_limit_usec; job = before) {
+            before = TAILQ_PREV(job, job_list, by_age);
+            if (job->ended_usec || job->released_usec)
+                continue;
+            slurm_give_up(log, job, SEEN_UNKNOWN, NULL, NULL);
+            if (job->start)
+                job_table_keep(&log->jobs, job);
+        }
+    }
+}
+
 static void take(void *self, const struct log_line *line)
 {
     struct slurm_log *log = self;
     if (line->timed) {
+        if (line->at_usec - log->now_usec > log->span_limit_usec)
+            close_attempts(log);
         log->now_usec = line->at_usec;
         log->dated = line->dated;
         job_table_forget_before(&log->jobs, line->at_usec - log->span_limit_usec);
@@ -245,14 +264,8 @@ static void take(void *self, const struct log_line *line)
 static void interrupt(void *self)
 {
     struct slurm_log *log = self;
-    struct job_list *lists[] = {&log->jobs.by_age, &log->jobs.kept};
-    for (size_t i = 0; i < ARRAY_LEN(lists); i++) {
-        for (struct log_job *job; (job = TAILQ_FIRST(lists[i]));) {
-            if (!job->ended_usec && log->now_usec - job->touched_usec < log->span_limit_usec)
-                slurm_give_up(log, job, SEEN_UNKNOWN, NULL, NULL);
-            job_table_remove(&log->jobs, job);
-        }
-    }
+    close_attempts(log);
+    job_table_clear(&log->jobs);
     slurm_forget_nodes(log);
     slurmd_forget(log);
     log->passes.began_usec = log->passes.last_line_usec = log->passes.previous_usec = 0;

@@ -3,6 +3,8 @@
 #include "providers/slurm/log_state.h"
 
 #define SLUID_LENGTH 14
+/* Far more than any cluster allocates while a node boots, less those that end meanwhile. */
+#define JOB_LIMIT 100000
 #define ID_LIMIT UINT32_MAX
 
 void job_table_init(struct job_table *table)
@@ -13,11 +15,16 @@ void job_table_init(struct job_table *table)
     TAILQ_INIT(&table->kept);
 }
 
-void job_table_done(struct job_table *table)
+void job_table_clear(struct job_table *table)
 {
     job_table_forget_before(table, INT64_MAX);
     while (!TAILQ_EMPTY(&table->kept))
         job_table_remove(table, TAILQ_FIRST(&table->kept));
+}
+
+void job_table_done(struct job_table *table)
+{
+    job_table_clear(table);
     free(table->buckets);
 }
 
@@ -134,6 +141,7 @@ struct log_job *job_table_touch(struct job_table *table, const struct job_id *id
 void job_table_keep(struct job_table *table, struct log_job *job)
 {
     TAILQ_REMOVE(list_of(table, job), job, by_age);
+    table->kept_count += !job->kept;
     job->kept = true;
     TAILQ_INSERT_TAIL(&table->kept, job, by_age);
 }
@@ -158,6 +166,7 @@ void job_table_remove(struct job_table *table, struct log_job *job)
     *link = job->next_in_bucket;
     TAILQ_REMOVE(list_of(table, job), job, by_age);
     table->count--;
+    table->kept_count -= job->kept;
     if (job->churn)
         churn_end(job, false);
     job_clear_attempt(job);
@@ -167,7 +176,9 @@ void job_table_remove(struct job_table *table, struct log_job *job)
 
 void job_table_forget_before(struct job_table *table, int64_t usec)
 {
-    for (struct log_job *job; (job = TAILQ_FIRST(&table->by_age)) && job->touched_usec < usec;)
+    for (struct log_job *job;
+         (job = TAILQ_FIRST(&table->by_age)) &&
+         (job->touched_usec < usec || table->count - table->kept_count > JOB_LIMIT);)
         job_table_remove(table, job);
 }
 

@@ -141,7 +141,7 @@ void pass_finish(struct slurm_log *log, bool inferred)
         "changes it. Muster's gate releases a job as soon as its last node is up.",
         "%s", text);
     longest_prove(&passes->proof, finding);
-    if (!loss.waited)
+    if (!finding->evidence.count)
         log_tally_prove(&unmeasured, finding);
     finding->count = loss.measured + loss.unknown;
     if (loss.measured)

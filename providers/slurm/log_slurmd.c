@@ -198,8 +198,10 @@ static void join(struct seen_start *start, const struct arrival *arrival)
     if (!is_last_node(start, arrival))
         return;
     if (!at[MARK_UP] && boot->up_usec >= at[MARK_ALLOCATED] && boot->up_usec <= at[MARK_RELEASED] &&
-        at[MARK_RELEASED] - boot->up_usec <= PASS_WAIT_LIMIT_USEC)
+        at[MARK_RELEASED] - boot->up_usec <= PASS_WAIT_LIMIT_USEC) {
         at[MARK_UP] = boot->up_usec;
+        start->release_at_least = boot->registered;
+    }
     int64_t asked = at[MARK_RESUMED] ?: at[MARK_ALLOCATED] ?: at[MARK_UP] - SPAN_LIMIT_USEC;
     if (boot->started_usec < asked || boot->started_usec > at[MARK_UP])
         return;

@@ -64,6 +64,7 @@ struct survey {
     size_t count;
     struct log_node *last_up; /* of those that came up since */
     struct log_node *booting; /* one that was woken and is not up */
+    struct log_node *failed;  /* one that was given up while it was coming up */
     bool woken;
 };
 
@@ -88,12 +89,29 @@ static bool was_woken_for(const struct slurm_log *log, const struct log_job *job
            (node->up_usec < node->woken_usec || node->up_usec >= job->allocated_usec);
 }
 
+static const struct cause *first_cause(const struct log_job *job, const struct log_node *node,
+                                       int64_t since_usec)
+{
+    const struct cause *first = job->cause.text ? &job->cause : NULL;
+    for (size_t i = 0; node && i < ARRAY_LEN(node->causes); i++) {
+        const struct cause *cause = &node->causes[i];
+        if (cause->text && cause->at_usec >= since_usec &&
+            (!first || cause->at_usec < first->at_usec))
+            first = cause;
+    }
+    return first;
+}
+
 static void survey_node(struct slurm_log *log, const struct log_job *job, struct log_node *node,
                         struct survey *survey)
 {
     if (node->up_usec >= survey->since_usec &&
         (!survey->last_up || node->up_usec > survey->last_up->up_usec))
         survey->last_up = node;
+    const struct cause *cause = first_cause(job, node, survey->since_usec);
+    if (cause && cause != &job->cause && cause->of_boot && node->up_usec < survey->since_usec &&
+        (node->off_usec < survey->since_usec || node->off_usec >= cause->at_usec))
+        survey->failed = node;
     if (node->woken_usec && was_woken_for(log, job, node)) {
         survey->woken = true;
         if (node->up_usec < node->woken_usec)
@@ -200,6 +218,9 @@ void slurm_release(struct slurm_log *log, const struct log_line *line, const str
     bool again = job->released_usec && line->at_usec - job->released_usec < COPY_USEC;
     if (again && job->start)
         return;
+    /* The lines broke off while it waited, and here is the end of that same attempt. */
+    if (job->start && job->start->outcome == SEEN_UNKNOWN)
+        job->start->withdrawn = true;
     if (!again && (job->released_usec || job->ended_usec)) {
         job->requeues += !job->ended_usec;
         job_clear_attempt(job);
@@ -223,23 +244,12 @@ void slurm_release(struct slurm_log *log, const struct log_line *line, const str
     start->outcome = SEEN_STARTED;
     start->at_usec[MARK_RELEASED] = released;
     log->analysis->whole_seconds |= !line->precise;
+    if (survey.booting)
+        start->at_usec[MARK_UP] = 0; /* the last node's line is missing */
     if (inferred)
         infer_node(log, start, by_pass);
     if (by_pass)
         prove_pass(log, start, node, line);
-}
-
-static const struct cause *first_cause(const struct log_job *job, const struct log_node *node,
-                                       int64_t since_usec)
-{
-    const struct cause *first = job->cause.text ? &job->cause : NULL;
-    for (size_t i = 0; node && i < ARRAY_LEN(node->causes); i++) {
-        const struct cause *cause = &node->causes[i];
-        if (cause->text && cause->at_usec >= since_usec &&
-            (!first || cause->at_usec < first->at_usec))
-            first = cause;
-    }
-    return first;
 }
 
 static bool was_waiting(const struct slurm_log *log, const struct log_job *job,
@@ -267,18 +277,18 @@ void slurm_give_up(struct slurm_log *log, struct log_job *job, enum seen_outcome
     if (node && !survey.hostlist)
         survey_node(log, job, node, &survey);
     if (!node)
-        node = survey.booting ?: survey.last_up;
+        node = survey.failed ?: survey.booting ?: survey.last_up;
     const struct cause *cause = first_cause(job, node, survey.since_usec);
     if (!was_waiting(log, job, &survey, cause))
         return;
 
     struct seen_start *start = begin_start(log, job, &survey, node);
-    start->outcome = outcome == SEEN_CANCELLED && cause && cause->of_boot ? SEEN_FAILED : outcome;
+    start->outcome = cause && cause->of_boot ? SEEN_FAILED : outcome;
     if (survey.booting && survey.booting != node)
         start->at_usec[MARK_UP] = 0;
-    if (outcome == SEEN_UNKNOWN)
+    if (start->outcome == SEEN_UNKNOWN)
         return;
-    start->at_usec[MARK_ENDED] = log->now_usec;
+    start->at_usec[MARK_ENDED] = outcome == SEEN_UNKNOWN && cause ? cause->at_usec : log->now_usec;
     if (start->outcome != SEEN_FAILED)
         return;
     start->reason = xstrdup(cause ? cause->text : reason ?: "the node failed");

@@ -36,7 +36,7 @@ enum slurm_kind {
     SLURM_PREEMPTED,
     SLURM_ABANDONED,
     SLURM_CANCELLED,
-    SLURM_SUCCEEDED,
+    SLURM_RAN,
     SLURM_ENDED,
     SLURM_HELD_BY_LIMIT,
     SLURM_RESTARTED,
@@ -55,6 +55,7 @@ enum slurm_kind {
     SLURM_NOT_RESPONDING,
     SLURM_INVALID,
     SLURM_UNASKED,
+    SLURM_GPU_AWAITED,
     SLURM_GPU_MISSING,
     SLURM_UNRESOLVED,
     SLURM_SKEWED,
@@ -112,7 +113,7 @@ struct log_job {
     struct log_job *next_in_bucket;
     TAILQ_ENTRY(log_job) by_age;
     int64_t touched_usec;
-    bool kept; /* it has failed before, and so is not forgotten */
+    bool kept; /* an attempt of it failed or broke off, so it is not forgotten */
 
     unsigned requeues, node_failures;
     int64_t requeued_usec;
@@ -135,7 +136,7 @@ struct log_job {
 
 struct job_table {
     struct log_job **buckets;
-    size_t bucket_count, count;
+    size_t bucket_count, count, kept_count;
     TAILQ_HEAD(job_list, log_job) by_age, kept;
     /* Ids are given out in order, so these forget the oldest. */
     struct submission {
@@ -181,7 +182,7 @@ struct slurm_log {
 
     struct log_tally troubles[TROUBLE_COUNT];
     struct churn *churns;
-    int64_t timeout_usec, slowest_wake_usec;
+    int64_t timeout_usec, slowest_wake_usec, gpu_awaited_usec;
     int64_t skewed_usec, encoded_usec, skew_usec;
 };
 
@@ -191,6 +192,7 @@ bool slurm_tells_time(const struct log_line *line, int64_t *ret_usec, int64_t *r
 
 /* log_jobs.c */
 void job_table_init(struct job_table *table);
+void job_table_clear(struct job_table *table);
 void job_table_done(struct job_table *table);
 bool job_table_read_id(struct job_table *table, const struct log_line *line, unsigned field,
                        struct job_id *ret);

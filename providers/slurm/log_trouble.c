@@ -205,6 +205,19 @@ static void take_credential(struct slurm_log *log, const struct log_line *line)
     }
 }
 
+/* slurmd waits about 20 s for a device, and then gives up in another line. */
+static void take_gpu(struct slurm_log *log, const struct log_line *line)
+{
+    struct log_tally *tally = &log->troubles[TROUBLE_GPU];
+    if (line->kind == SLURM_GPU_AWAITED)
+        log->gpu_awaited_usec = line->at_usec;
+    if (line->kind == SLURM_GPU_MISSING && tally->count &&
+        line->at_usec - log->gpu_awaited_usec < PASS_USEC)
+        log_tally_add_evidence(tally, line->text);
+    else
+        log_tally_add(tally, line, LOG_HOST(line));
+}
+
 void trouble_take(struct slurm_log *log, const struct log_line *line)
 {
     struct log_tally *troubles = log->troubles;
@@ -240,10 +253,11 @@ void trouble_take(struct slurm_log *log, const struct log_line *line)
     case SLURM_POWER_OFF:
         log_tally_add(&troubles[TROUBLE_POWER_OFF], line, NULL);
         return;
+    case SLURM_GPU_AWAITED:
+    case SLURM_GPU_MISSING:
+        return take_gpu(log, line);
     default:
-        log_tally_add(
-            &troubles[line->kind == SLURM_GPU_MISSING ? TROUBLE_GPU : TROUBLE_UNREGISTERED], line,
-            LOG_HOST(line));
+        log_tally_add(&troubles[TROUBLE_UNREGISTERED], line, LOG_HOST(line));
     }
 }
 

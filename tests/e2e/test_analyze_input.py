@@ -206,3 +206,22 @@ def test_bad_usage():
     assert "No such file" in run_analyze("/no/such/log").stderr
     done = run_analyze("--timezone", "Mars/Olympus")
     assert done.returncode == 2 and "Europe/Berlin" in done.stderr
+
+
+def test_a_wide_line_is_joined_with_what_completes_it():
+    text = "".join(f"[2026-03-02T09:{at}.000] preempted JobId={job} has been requeued to reclaim resources for\n"
+                   "JobId=500\nWhy?\n" for job, at in enumerate(["10:00", "10:30", "11:00"], 601))
+    assert "Job 500 " in Analysis(text=text).findings["preemption_churn"]["text"]
+
+
+@pytest.mark.parametrize("width", [72, 80, 88])
+def test_lines_that_a_terminal_broke_within_words(width):
+    check(Analysis(text="".join(f"{line[at:at + width]}\n" for line in written().splitlines()
+                                for at in range(0, len(line), width))))
+
+
+def test_another_programs_words_in_a_system_log_prove_nothing():
+    found = Analysis(text="Feb  2 09:00:00 ctl agent[9]: error: Unable to register: timed out\n"
+                          + written("%b %e %H:%M:%S ctl podman[7]: slurmctld: "))
+    check(found)
+    assert list(found.findings) == ["periodic_pass"]

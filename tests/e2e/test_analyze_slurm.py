@@ -71,6 +71,17 @@ def test_launches_on_one_beat_show_the_pass_and_others_do_not():
     assert "periodic_pass" not in Analysis(text=first + second.replace(":29", ":41")).findings
 
 
+def test_a_nodes_log_stands_in_for_a_missing_line_of_the_controllers():
+    found = Analysis(text=slurmd_excerpt("w1", 14, 9) + "\nAnd on the controller:\n"
+                     "Mar  3 14:14:29 ctl slurmctld[3]: job_time_limit: Configuration for JobId=9 complete\n")
+    assert (found.start["last_node"], found.releases, found.start["at_least"]) == ("w1", {"9": 24}, ["release"])
+    assert found.findings["periodic_pass"]["evidence"]
+
+
+def test_a_wait_is_unknown_if_the_last_nodes_line_is_missing():
+    assert Analysis(text=CONTROLLER.replace("Node gpu2 now responding", "")).releases == {"10": None}
+
+
 def test_a_running_nodes_later_registration_is_no_start():
     assert Analysis(text="Mar  3 14:10:00 w1 slurmd[573]: Launching batch job 5 for UID 9\n"
                          + slurmd_excerpt("w1", 14, 6)).starts == []
@@ -226,6 +237,20 @@ def test_a_job_that_is_cancelled_or_still_waits_is_listed_so():
         00:09.000 _slurm_rpc_kill_job: REQUEST_KILL_JOB JobId=1 uid 1000
     """))
     assert {start["job"]: start["outcome"] for start in found.starts} == {"1": "cancelled", "2": "unknown"}
+
+
+def test_excerpts_that_break_off_keep_what_they_show():
+    waiting = log(WOKEN_LATE.format("")).splitlines(True)
+    refused = log("""
+        00:00.000 sched: Allocate JobId=2 NodeList=c[2-3] #CPUs=2 Partition=p
+        00:04.000 update_node: node c3 reason set to: ZONE_RESOURCE_POOL_EXHAUSTED
+    """).replace("03-02", "03-09")
+    found = Analysis(text=refused + "".join(waiting[:2]))
+    assert [(start["job"], start["outcome"], start["total"]) for start in found.starts] == [
+        ("1", "unknown", 41), ("2", "failed", 4)]
+    assert set(found.findings) == {"slow_wake", "stockout"}
+    days_later = log("01:00.000 Node c1 now responding\n01:09.000 job_time_limit: Configuration for JobId=1 complete")
+    assert Analysis(text="".join(waiting[:2]) + days_later.replace("03-02", "03-05")).start["total"] == 9
 
 
 WOKEN_LATE = """
