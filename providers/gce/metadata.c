@@ -9,8 +9,8 @@
 
 static bool detect(const struct dmi *dmi)
 {
-    return streq(dmi->product_name, "Google Compute Engine") ||
-           streq(dmi->product_name, "Google") || after_prefix(dmi->product_serial, "GoogleCloud-");
+    return after_prefix(dmi->product_serial, "GoogleCloud-") ||
+           streq(dmi->product_name, "Google Compute Engine") || streq(dmi->product_name, "Google");
 }
 
 static const char *last_segment(const json_t *object, const char *key)
