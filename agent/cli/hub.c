@@ -10,6 +10,7 @@
 #include "hub/address.h"
 #include "hub/cycle.h"
 #include "hub/hub.h"
+#include "hub/metrics.h"
 #include "hub/power_programs.h"
 #include "hub/recovery.h"
 
@@ -18,12 +19,8 @@
 #define OPEN_FILES_WANTED 32768
 
 static const struct hub_module *const modules[] = {
-    &power_programs_module,
-    &power_module,
-    &recovery_module,
-    &address_module,
-    &cycle_module,
-    NULL,
+    &power_programs_module, &power_module, &recovery_module, &address_module, &cycle_module,
+    &metrics_module,        NULL,
 };
 
 static const char help[] =

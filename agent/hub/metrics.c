@@ -28,26 +28,41 @@ static const struct config_key keys[] = {
 
 const struct config_section metrics_section = {"metrics", keys, sizeof(struct metrics_settings)};
 
-enum counter { STARTS, RELEASES, NODE_FAILURES, POWER_FAILURES, CHECK_FAILURES, NOTICES, BOOTS, STALLS, COUNTER_COUNT };
+enum counter {
+    STARTS,
+    RELEASES,
+    NODE_FAILURES,
+    POWER_FAILURES,
+    CHECK_FAILURES,
+    NOTICES,
+    BOOTS,
+    STALLS,
+    COUNTER_COUNT
+};
 
 /* Known values start at zero, since Prometheus cannot see the increase that creates a series. */
 static const struct {
     const char *name, *help, *label, *values;
 } counters[COUNTER_COUNT] = {
-    [STARTS] = {"starts", "Attempts that waited for a node.", "outcome", "started failed cancelled unknown"},
+    [STARTS] = {"starts", "Attempts that waited for a node.", "outcome",
+                "started failed cancelled unknown"},
     [RELEASES] = {"releases", "Starts by what released them.", "by", "push poll timeout pass"},
-    [NODE_FAILURES] = {"node_failures", "Nodes that failed, by the class of the first reason.", "class",
+    [NODE_FAILURES] = {"node_failures", "Nodes that failed, by the class of the first reason.",
+                       "class",
                        "stockout quota vanished program timeout error boot preempt scheduler"},
-    [POWER_FAILURES] = {"power_failures", "Failed requests for a VM, counting each zone tried.", "class",
-                        "stockout quota vanished program timeout error"},
+    [POWER_FAILURES] = {"power_failures", "Failed requests for a VM, counting each zone tried.",
+                        "class", "stockout quota vanished program timeout error"},
     [CHECK_FAILURES] = {"check_failures", "Readiness checks that failed.", "check", ""},
-    [NOTICES] = {"notices", "Notices from the cloud.", "kind", "preempt terminate migrate rebalance"},
-    [BOOTS] = {"boots", "Boots whose agent registered, by the state of their clock.", "clock", "right skewed"},
+    [NOTICES] = {"notices", "Notices from the cloud.", "kind",
+                 "preempt terminate migrate rebalance"},
+    [BOOTS] = {"boots", "Boots whose agent registered, by the state of their clock.", "clock",
+               "right skewed"},
     [STALLS] = {"io_stalls", "I/O samples past their threshold.", "check", ""},
 };
 
-static const double bounds[] = {0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1,   2.5, 5,   10,  15,  20,
-                                30,   45,    60,   90,  120,  180, 240, 300, 450, 600, 900, 1800, 3600};
+static const double bounds[] = {0.01, 0.025, 0.05, 0.1, 0.25, 0.5,  1,   2.5, 5,
+                                10,   15,    20,   30,  45,   60,   90,  120, 180,
+                                240,  300,   450,  600, 900,  1800, 3600};
 
 struct histogram {
     uint64_t buckets[ARRAY_LEN(bounds)], count;
@@ -71,7 +86,8 @@ struct metrics {
 /* Finds or makes the entry of a label value. The keys are escaped as the format wants. */
 static void *series(struct map *map, const char *value, size_t size)
 {
-    CLEANUP(freep) char *clean = text_clean(is_empty(value) ? "unknown" : value, LABEL_LIMIT, false);
+    CLEANUP(freep)
+    char *clean = text_clean(is_empty(value) ? "unknown" : value, LABEL_LIMIT, false);
     char escaped[2 * LABEL_LIMIT + 1], *to = escaped;
     for (const char *at = clean; *at; *to++ = *at++)
         if (*at == '"' || *at == '\\')
@@ -181,7 +197,8 @@ static void write_state(const struct hub *hub, FILE *out)
     const struct node *node;
     MAP_FOREACH(node, &hub->nodes)
         nodes[node->power]++;
-    write_heading("nodes", "gauge", "Nodes that are not off, as the scheduler last showed them.", out);
+    write_heading("nodes", "gauge", "Nodes that are not off, as the scheduler last showed them.",
+                  out);
     for (size_t i = NODE_BOOTING; i < ARRAY_LEN(states); i++)
         fprintf(out, "muster_nodes{state=\"%s\"} %zu\n", states[i], nodes[i]);
 }
@@ -193,7 +210,8 @@ static void write_histogram(const char *name, const char *partition, const char 
     char *labels = phase ? xasprintf("partition=\"%s\",phase=\"%s\"", partition, phase)
                          : xasprintf("partition=\"%s\"", partition);
     for (size_t i = 0; i < ARRAY_LEN(bounds); i++)
-        fprintf(out, "muster_%s_bucket{%s,le=\"%g\"} %" PRIu64 "\n", name, labels, bounds[i], h->buckets[i]);
+        fprintf(out, "muster_%s_bucket{%s,le=\"%g\"} %" PRIu64 "\n", name, labels, bounds[i],
+                h->buckets[i]);
     fprintf(out, "muster_%s_bucket{%s,le=\"+Inf\"} %" PRIu64 "\n", name, labels, h->count);
     fprintf(out, "muster_%s_sum{%s} %.6f\n", name, labels, h->sum);
     fprintf(out, "muster_%s_count{%s} %" PRIu64 "\n", name, labels, h->count);
@@ -209,10 +227,13 @@ static void write_metrics(const struct metrics *m, FILE *out)
             fprintf(out, "muster_%s{%s=\"%s\"} %" PRIu64 "\n", name, counters[i].label, e->key,
                     *(const uint64_t *)e->value);
     }
-    write_heading("startup_seconds", "histogram", "From a job's allocation to its first task.", out);
+    write_heading("startup_seconds", "histogram", "From a job's allocation to its first task.",
+                  out);
     for (const struct map_entry *e = m->partitions.first; e; e = e->next)
-        write_histogram("startup_seconds", e->key, NULL, &((struct partition *)e->value)->startup, out);
-    write_heading("phase_seconds", "histogram", "Each phase that was seen of a job that started.", out);
+        write_histogram("startup_seconds", e->key, NULL, &((struct partition *)e->value)->startup,
+                        out);
+    write_heading("phase_seconds", "histogram", "Each phase that was seen of a job that started.",
+                  out);
     for (const struct map_entry *e = m->partitions.first; e; e = e->next)
         for (int i = 0; i < PHASE_COUNT; i++)
             write_histogram("phase_seconds", e->key, phase_names[i],
@@ -222,7 +243,8 @@ static void write_metrics(const struct metrics *m, FILE *out)
 static void on_request(struct server_request *request, void *arg)
 {
     struct metrics *m = arg;
-    struct server_reply reply = {404, "text/plain; version=0.0.4; charset=utf-8", "Try GET /metrics.\n", NULL, NULL};
+    struct server_reply reply = {404, "text/plain; version=0.0.4; charset=utf-8",
+                                 "Try GET /metrics.\n", NULL, NULL};
     CLEANUP(freep) char *text = NULL;
     if (streq(request->path, "/metrics") &&
         (streq(request->method, "GET") || streq(request->method, "HEAD"))) {

@@ -109,7 +109,8 @@ static void follow_job(struct live_starts *live, struct live_job *job, const str
                                json_get_integer(event->data, "eligible_usec", 0));
     } else if (streq(event->type, EVENT_JOB_RELEASE)) {
         on_release(live, job, event);
-    } else if (streq(event->type, EVENT_TASK) && !at[AT_TASK] && event->at_usec >= at[AT_ALLOCATED]) {
+    } else if (streq(event->type, EVENT_TASK) && !at[AT_TASK] &&
+               event->at_usec >= at[AT_ALLOCATED]) {
         at[AT_TASK] = event->at_usec;
         start->outcome = OUTCOME_STARTED;
     } else if (streq(event->type, EVENT_JOB_END)) {
@@ -131,7 +132,8 @@ void live_starts_event(struct live_starts *live, const struct event *event)
 {
     if (event->node && powerups_use(event->type))
         follow_node(live, event);
-    const char *id = streq(event->type, EVENT_TASK) ? json_get_string(event->data, "job") : event->job;
+    const char *id =
+        streq(event->type, EVENT_TASK) ? json_get_string(event->data, "job") : event->job;
     struct live_job *job = id ? map_get(&live->jobs, id) : NULL;
     if (id && streq(event->type, EVENT_JOB_WAIT))
         on_wait(live, job, event);

@@ -3,8 +3,6 @@
 #include "report/summary.h"
 #include "report/when.h"
 
-/* Less is within what a slow network adds to the measurement. */
-#define SKEW_LIMIT_USEC (2 * USEC_PER_SEC)
 #define OUTPUT_LIMIT (64 << 10)
 
 const char *const spent_names[SPENT_COUNT] = {"booting", "waiting", "failing", "idle"};

@@ -3,6 +3,9 @@
 
 #include "report/report.h"
 
+/* A clock that is off by less may be right, behind a slow network. */
+#define SKEW_LIMIT_USEC (2 * USEC_PER_SEC)
+
 /* How a node spent time without running a job. */
 enum spent { SPENT_BOOTING, SPENT_WAITING, SPENT_FAILING, SPENT_IDLE, SPENT_COUNT };
 

@@ -64,3 +64,7 @@ struct start {
 extern const char *const outcome_names[OUTCOME_COUNT];
 extern const char *const released_by_names[RELEASED_COUNT];
 extern const char *const trait_names[TRAIT_COUNT];
+
+/* Any other name is the unknown one. */
+enum outcome outcome_from_name(const char *name);
+enum released_by released_by_from_name(const char *name);

@@ -17,14 +17,6 @@ static int by_time(const void *left, const void *right)
     return streq(b->type, EVENT_JOB_WAIT) - streq(a->type, EVENT_JOB_WAIT);
 }
 
-static int index_of(const char *name, const char *const *names, int count)
-{
-    for (int i = 0; name && i < count; i++)
-        if (streq(name, names[i]))
-            return i;
-    return 0;
-}
-
 /* The latest attempt that the event can be about. */
 static struct attempt *owner(const struct attempts *list, const struct event *event, int64_t slack)
 {
@@ -66,13 +58,11 @@ static void on_close(struct attempt *a, const struct event *event)
         return;
     if (streq(event->type, EVENT_JOB_RELEASE)) {
         a->released_usec = event->at_usec;
-        a->released_by =
-            index_of(json_get_string(event->data, "by"), released_by_names, RELEASED_COUNT);
+        a->released_by = released_by_from_name(json_get_string(event->data, "by"));
         a->ended_usec = 0;
         a->reason = NULL;
     } else {
-        enum outcome outcome =
-            index_of(json_get_string(event->data, "outcome"), outcome_names, OUTCOME_COUNT);
+        enum outcome outcome = outcome_from_name(json_get_string(event->data, "outcome"));
         if (a->released_usec && a->released_by != RELEASED_TIMEOUT) {
             if (outcome == OUTCOME_UNKNOWN || a->had_task)
                 return;

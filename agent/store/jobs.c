@@ -105,13 +105,7 @@ static const char *guess_last_node(struct job *job, const struct attempt *a,
 static void add_powerup(struct derived_start *d, const struct powerup *p)
 {
     struct start *s = &d->start;
-    int64_t *at = s->milestones.at_usec;
-    at[AT_RESUMED] = p->resumed_usec;
-    at[AT_KERNEL] = p->kernel_usec;
-    at[AT_AGENT] = p->agent_usec;
-    at[AT_IDENTITY] = p->identity_usec;
-    at[AT_CHECKED] = p->checked_usec;
-    at[AT_UP] = p->up_usec;
+    powerup_fill_milestones(p, &s->milestones);
     for (int i = TRAIT_NODESET; i < TRAIT_COUNT; i++)
         s->traits.value[i] = p->traits.value[i];
     s->unit_usec = p->unit_usec;

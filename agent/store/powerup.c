@@ -32,6 +32,17 @@ int64_t powerup_settled_usec(const struct powerup *p)
     return p->up_usec ?: p->task_usec ?: p->failed_usec ?: p->ended_usec;
 }
 
+void powerup_fill_milestones(const struct powerup *p, struct milestones *milestones)
+{
+    int64_t *at = milestones->at_usec;
+    at[AT_RESUMED] = p->resumed_usec;
+    at[AT_KERNEL] = p->kernel_usec;
+    at[AT_AGENT] = p->agent_usec;
+    at[AT_IDENTITY] = p->identity_usec;
+    at[AT_CHECKED] = p->checked_usec;
+    at[AT_UP] = p->up_usec;
+}
+
 /* One event on its way into the list. */
 struct feed {
     struct powerups *list;

@@ -45,6 +45,8 @@ void powerups_feed(struct powerups *list, const struct event *event, const struc
 /* When it stopped being on its way up, for better or worse; or 0. */
 int64_t powerup_settled_usec(const struct powerup *powerup);
 
+void powerup_fill_milestones(const struct powerup *powerup, struct milestones *milestones);
+
 /* If two stores saw the same power-up, completes the earlier from the later and returns true. */
 bool powerup_merge(struct powerup *earlier, const struct powerup *later);
 

@@ -1,0 +1,79 @@
+# Example alert rules for Muster. They expect the scrape job to be named "muster".
+groups:
+  - name: muster
+    rules:
+      - alert: MusterHubDown
+        expr: up{job="muster"} == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The hub on {{ $labels.instance }} does not answer
+          description: Jobs still start, by the scheduler's pass. See journalctl -u muster-hub.
+
+      - alert: MusterStoreFailing
+        expr: muster_store_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The hub on {{ $labels.instance }} cannot store events
+          description: Jobs are not affected. muster status says whether the disk is full or the store damaged.
+
+      - alert: MusterFallingBackToPass
+        expr: >
+          sum by (job) (increase(muster_releases_total{by=~"pass|timeout"}[1h])) >= 5
+          and
+          sum by (job) (increase(muster_releases_total{by=~"pass|timeout"}[1h]))
+            / sum by (job) (increase(muster_releases_total[1h])) > 0.2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a fifth of cold jobs wait for the scheduler's pass
+          description: Run muster doctor on the controller.
+
+      - alert: MusterStartsFailing
+        expr: >
+          sum by (job) (increase(muster_starts_total{outcome="failed"}[30m])) >= 3
+          and
+          sum by (job) (increase(muster_starts_total{outcome="failed"}[30m]))
+            / sum by (job) (increase(muster_starts_total[30m])) > 0.1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: Over a tenth of cold starts fail
+          description: muster report --since 1h lists them by their first reason.
+
+      - alert: MusterJobStuck
+        expr: muster_longest_wait_seconds > 900
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A job has waited {{ $value | humanizeDuration }} for its nodes
+          description: muster status shows what it waits for.
+
+      - alert: MusterStartupSlower
+        expr: >
+          sum by (partition) (increase(muster_startup_seconds_count[6h])) >= 20
+          and
+          sum by (partition) (rate(muster_startup_seconds_sum[6h]))
+            / sum by (partition) (rate(muster_startup_seconds_count[6h]))
+          > 1.25 * sum by (partition) (rate(muster_startup_seconds_sum[7d] offset 6h))
+            / sum by (partition) (rate(muster_startup_seconds_count[7d] offset 6h))
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: Jobs in {{ $labels.partition }} start over 25% slower than in the week before
+          description: muster report --compare 7d..6h 6h..now shows in which phase.
+
+      - alert: MusterOutOfCapacity
+        expr: sum by (class) (increase(muster_power_failures_total{class=~"stockout|quota"}[30m])) >= 5
+        labels: {severity: warning}
+        annotations:
+          summary: The cloud keeps refusing VMs ({{ $labels.class }})
+          description: Add zones to the node set, reserve capacity, or raise the quota.
+
+      - alert: MusterClockSkew
+        expr: increase(muster_boots_total{clock="skewed"}[1h]) >= 3
+        labels: {severity: info}
+        annotations:
+          summary: Nodes boot with a wrong clock
+          description: MUNGE refuses a node that is 5 minutes off. muster report names the nodes.
