@@ -17,6 +17,12 @@ def started_by(cluster, job, how="push"):
     return start
 
 
+def launched(cluster, job):
+    """The job's entry in the report, once the node has told of its first task."""
+    wait_for(lambda: cluster.reported(job)["phases"]["launch"] is not None, f"the task of job {job}", interval=0.2)
+    return cluster.reported(job)
+
+
 def phases_add_up(start):
     assert list(start["phases"]) == PHASES
     seen = [seconds for seconds in start["phases"].values() if seconds is not None]

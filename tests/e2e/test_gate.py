@@ -1,0 +1,184 @@
+"""Each kind of job starts when its nodes are up, with each gate."""
+
+import time
+
+import pytest
+
+from lab import expect, holds_for, wait_for
+
+
+def test_a_single_job_starts_by_push_and_its_phases_are_right_on_a_node_13_hours_off(make_cluster, gate):
+    cluster = make_cluster(1, gate=gate, power="exec", manual=True, os_delay=1, clock_offset=13 * 3600,
+                           muster_conf="[check scratch]\ntype = file\npath = /scratch/.ready")
+    node = cluster["n1"]
+    job = cluster.submit()
+    cluster.wait_requested("n1")
+    expect.hub_knows(cluster, job)
+    time.sleep(0.5)
+    node.boot()
+    agent_started = time.time()
+    assert abs(float(node.run("date", "+%s", env=node.agent.env).stdout) - time.time() - 13 * 3600) < 60
+    holds_for(lambda: not node.exists("/var/log/slurmd.log"), "slurmd waits for the check", 1)
+    check_passed = time.time()
+    node.write("/scratch/.ready", "")
+
+    expect.started_by(cluster, job)
+    start = expect.launched(cluster, job)
+    assert (start["cluster"], start["nodes"], start["last_node"], start["attempt"]) == ("lab", ["n1"], "n1", 1)
+    expect.phases_add_up(start)
+    phases = start["phases"]
+    assert None not in phases.values()
+    # Against what the lab itself saw, on the true clock.
+    for reported, seen in [(phases["provision"], node.booted_at - cluster.site.calls[0].time),
+                           (phases["boot"], agent_started - node.booted_at),
+                           (phases["metadata"] + phases["checks"], check_passed - agent_started),
+                           (phases["register"] + phases["release"] + phases["launch"],
+                            cluster.runs(job)[0].time - check_passed)]:
+        assert reported == pytest.approx(seen, abs=0.45)
+
+
+def test_each_task_of_an_array_starts_with_its_own_node(make_cluster, gate):
+    cluster = make_cluster(3, gate=gate, manual=True)
+    array = cluster.submit("--array=0-2")
+    cluster.wait_requested("n1", "n2", "n3")
+    labels = set()
+    for count, node in enumerate(cluster.cloud, 1):
+        node.boot()
+        run = wait_for(lambda: cluster.runs()[count - 1:], f"a task to start on {node.name}")[0]
+        assert run.node == node.name
+        labels.add(expect.started_by(cluster, run.job)["label"])
+    assert labels == {f"{array}_{task}" for task in range(3)}
+
+
+def test_a_job_on_two_nodes_waits_for_the_second(make_cluster, gate):
+    cluster = make_cluster(2, gate=gate, manual=True)
+    # Slurm waits for every booting node whatever this option says, and so must the gate.
+    job = cluster.submit("-N2", "--wait-all-nodes=0")
+    cluster.wait_requested("n1", "n2")
+    cluster["n2"].boot()
+    cluster.wait_up("n2")
+    holds_for(lambda: not cluster.releases(job), "the job waits for n1", 1.5)
+    cluster["n1"].boot()
+    start = expect.started_by(cluster, job)
+    assert (start["nodes"], start["last_node"]) == (["n1", "n2"], "n1")
+
+
+@pytest.mark.parametrize("first", ["cloud", "warm"])
+def test_a_hetjob_starts_with_its_last_component(make_cluster, gate, first):
+    cluster = make_cluster(2, warm=1, gate=gate, manual=True,
+                           slurm_conf="SchedulerParameters=batch_sched_delay=0,bf_interval=1")
+    job = cluster.submit("-p", first, ":", "-p", "cloud", "-w", "n2")
+    cluster.wait_requested("n2")
+    if first == "cloud":
+        cluster.wait_requested("n1")
+        cluster["n1"].boot()
+        cluster.wait_up("n1")
+    holds_for(lambda: not cluster.runs(), "the hetjob waits for n2", 1)
+    cluster["n2"].boot()
+    cluster.wait_started(job)
+    last = str(int(job) + 1)
+    assert cluster.releases(last) == ["gate"] and "pass" not in cluster.releases(job)
+    assert set(cluster.wait_idle().values()) == {"COMPLETED"} and len(cluster.runs()) == 1
+    start = wait_for(lambda: [s for s in cluster.report()["starts"] if s["job"] == last], "the report")[0]
+    assert (start["label"], start["released_by"]) == (f"{job}+1", "push")
+
+
+def test_srun_starts_by_push_and_the_extern_step_is_not_its_task(make_cluster, gate):
+    cluster = make_cluster(1, gate=gate, boot_delay=0.5, slurm_conf="PrologFlags=contain")
+    srun = cluster.srun()
+    output, _ = srun.communicate(timeout=90)
+    assert srun.returncode == 0, output
+    (run,) = cluster.runs()
+    expect.started_by(cluster, run.job)
+    launch = expect.launched(cluster, run.job)["phases"]["launch"]
+    released = cluster.log_matches("prolog_running_decr")[0][0]
+    assert launch == pytest.approx(run.time - released, abs=0.45)
+
+
+def test_a_second_job_joins_a_booting_node(make_cluster, gate):
+    cluster = make_cluster(1, cpus=2, gate=gate, manual=True)
+    first = cluster.submit("--mem=100")
+    cluster.wait_requested("n1")
+    time.sleep(1)
+    second = cluster.submit("--mem=100")
+    expect.hub_knows(cluster, first, second)
+    cluster["n1"].boot()
+    since_allocation = {}
+    for job in first, second:
+        expect.started_by(cluster, job)
+        start = expect.launched(cluster, job)
+        expect.phases_add_up(start)
+        since_allocation[job] = start["total"] - start["phases"]["queue"]
+    assert since_allocation[second] < since_allocation[first] - 0.5
+
+
+def test_a_node_with_no_agent_is_noticed_by_the_poll(make_cluster, gate):
+    cluster = make_cluster(1, gate=gate, has_agent=False, boot_delay=0.5)
+    start = expect.started_by(cluster, cluster.submit(), "poll")
+    expect.phases_add_up(start)
+    assert [start["phases"][name] for name in ("boot", "metadata", "checks")] == [None] * 3
+
+
+def test_a_push_does_not_release_a_job_that_slurmctld_is_not_ready_for(make_cluster, gate):
+    """A prolog that ends a moment early leaves the job to the pass."""
+    cluster = make_cluster(1, gate=gate, muster_conf="[agent]\nstart = none")
+    job = cluster.submit()
+    cluster.wait_requested("n1")
+    wait_for(lambda: cluster["n1"].agent.running, "the agent")
+    holds_for(lambda: job in expect.waiting_jobs(cluster), "the job waits for slurmd", 3, 0.3)
+    cluster["n1"].daemon.start()
+    cluster.wait_started(job)
+    assert cluster.releases(job) == ["gate"]
+
+
+def test_a_draining_node_counts_as_up(make_cluster, gate):
+    cluster = make_cluster(2, gate=gate, manual=True)
+    job = cluster.submit("-N2")
+    cluster.wait_requested("n1", "n2")
+    cluster["n1"].boot()
+    cluster.wait_up("n1")
+    cluster.run("scontrol", "update", "nodename=n1", "state=drain", "reason=maintenance")
+    cluster["n2"].boot()
+    expect.started_by(cluster, job)
+
+
+def test_a_cancelled_job_is_let_go_and_never_runs(make_cluster, gate):
+    cluster = make_cluster(1, gate=gate, manual=True)
+    cancelled = cluster.submit()
+    cluster.wait_requested("n1")
+    expect.hub_knows(cluster, cancelled)
+    cluster.run("scancel", cancelled, user="alice")
+    expect.nothing_waits(cluster)
+    assert cluster.reported(cancelled, "cancelled")["phases"]["launch"] is None
+
+    following = cluster.submit()
+    expect.hub_knows(cluster, following)
+    cluster["n1"].boot()
+    expect.started_by(cluster, following)
+    assert cluster.wait_idle() == {cancelled: "CANCELLED", following: "COMPLETED"}
+    assert not cluster.runs(cancelled)
+
+
+def test_a_job_whose_node_fails_is_let_go_and_starts_on_another(make_cluster, gate):
+    """A node failure requeues the job but does not end its prolog, which would leave it in Cleaning."""
+    cluster = make_cluster(2, gate=gate, manual=True)
+    job = cluster.submit()
+    cluster.wait_requested("n1")
+    expect.hub_knows(cluster, job)
+    cluster.run("scontrol", "update", "nodename=n1", "state=down", "reason=broken")
+    expect.nothing_waits(cluster)
+    cluster.skip_requeue_delay(job)
+    cluster.wait_requested("n2", timeout=20)
+    cluster["n2"].boot()
+    start = expect.started_by(cluster, job)
+    assert (start["attempt"], start["nodes"]) == (2, ["n2"])
+    assert cluster.reported(job, "failed")["attempt"] == 1
+
+
+def test_warm_jobs_are_not_waits(make_cluster, gate):
+    cluster = make_cluster(1, warm=1, gate=gate)
+    cluster.run("srun", "-p", "warm", "true", user="alice")
+    cluster.run("salloc", "-p", "warm", "true", user="alice")
+    cluster.submit("-p", "warm")
+    assert list(cluster.wait_idle().values()) == ["COMPLETED"] * 3
+    assert cluster.report()["starts"] == [] and not expect.waiting_jobs(cluster)
