@@ -98,6 +98,7 @@ void jobs_decide(struct jobs *jobs)
     const struct hub *hub = jobs->hub;
     struct release_view view = {
         .now_usec = clock_monotonic_usec(),
+        .wall_usec = clock_wall_usec(),
         .nodes_seen_usec = hub->nodes_seen_usec,
         .nodes_answered_usec = hub->looker->nodes.answered_usec,
         .jobs_answered_usec = hub->looker->jobs.answered_usec,
@@ -107,8 +108,7 @@ void jobs_decide(struct jobs *jobs)
     };
     struct waiting_job *job;
     MAP_FOREACH(job, &jobs->waiting) {
-        if (!job->cold && !job->releases && view.nodes_seen_usec >= job->arrived_usec &&
-            !release_nodes_up(job))
+        if (!job->cold && release_is_cold(job, &view))
             mark_cold(jobs, job);
         enum release_verdict verdict = release_decide(job, &view);
         if (verdict == RELEASE_NOW)

@@ -101,23 +101,24 @@ static void set_power(struct node *node, enum node_power power, int64_t looked_u
 
 static void note_up(struct hub *hub, struct node *node, bool was_up, int64_t looked_usec)
 {
-    bool watched =
-        !was_up && hub->nodes_seen_usec && looked_usec - hub->nodes_seen_usec < WATCHING_USEC;
+    bool watching = hub->nodes_seen_usec && looked_usec - hub->nodes_seen_usec < WATCHING_USEC;
     struct boot *boot = node_live_boot(node);
-    bool first_of_boot = node->pushed_usec && boot && !boot->seen_up;
-    if (!was_up) {
-        node->up_by_push = node->pushed_usec;
+    /* A new boot's push outweighs an old "up", but adds nothing to one that a poll has just seen.
+     */
+    bool outdated = boot && !boot->seen_up && (!watching || hub->scheduler->request_cycle);
+    bool pushed = node->pushed_usec && (!was_up || outdated);
+    if (!was_up || pushed) {
+        node->up_by_push = pushed;
         replace_string(&node->failure, NULL);
     }
     if (boot)
         boot->seen_up = true;
-    /* A push that came after a poll had seen the node up adds nothing. */
-    bool pushed =
-        node->pushed_usec && (!was_up || (first_of_boot && hub->scheduler->request_cycle));
     node->pushed_usec = 0;
-    if (watched || pushed)
-        emit_about(hub, node, EVENT_NODE_UP, clock_to_wall_usec(looked_usec),
-                   json_pack("{s:s}", "by", pushed ? "push" : "poll"));
+    if (!pushed && (was_up || !watching))
+        return;
+    node->came_up_wall_usec = clock_to_wall_usec(looked_usec);
+    emit_about(hub, node, EVENT_NODE_UP, node->came_up_wall_usec,
+               json_pack("{s:s}", "by", pushed ? "push" : "poll"));
 }
 
 static void update_text(char **field, const char *text)

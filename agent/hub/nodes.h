@@ -40,8 +40,9 @@ struct node {
     char *state, *reason;
     unsigned cpus, gpus;
     uint64_t memory_mb;
-    int64_t changed_usec; /* when power was first seen as it is now */
-    int64_t off_usec;     /* when it was last seen to go off */
+    int64_t changed_usec;      /* when power was first seen as it is now */
+    int64_t off_usec;          /* when it was last seen to go off */
+    int64_t came_up_wall_usec; /* if the hub saw that happen */
     int64_t listed_usec;
     int64_t pushed_usec;   /* its latest "ready" that has not yet been seen confirmed */
     bool up_by_push;       /* how its present NODE_UP came to light */

@@ -14,6 +14,17 @@ bool release_nodes_up(const struct waiting_job *job)
     return true;
 }
 
+bool release_is_cold(const struct waiting_job *job, const struct release_view *view)
+{
+    for (size_t i = 0; i < job->node_count; i++)
+        if (job->nodes[i]->came_up_wall_usec > job->allocated_wall_usec)
+            return true;
+    /* Where the plugin adopts there is no prolog, so nothing but a node keeps a job this long. */
+    if (view->can_adopt && view->wall_usec - job->allocated_wall_usec > CONFIRMATION_USEC)
+        return true;
+    return view->nodes_seen_usec >= job->arrived_usec && !release_nodes_up(job);
+}
+
 static bool nodes_settled(const struct waiting_job *job, int64_t now_usec)
 {
     for (size_t i = 0; i < job->node_count; i++)

@@ -27,7 +27,7 @@ struct waiting_job {
 };
 
 struct release_view {
-    int64_t now_usec;
+    int64_t now_usec, wall_usec;
     int64_t nodes_seen_usec;                         /* the start of the last look that worked */
     int64_t nodes_answered_usec, jobs_answered_usec; /* the end of the last of each kind */
     int64_t max_wait_usec;
@@ -38,6 +38,9 @@ struct release_view {
 enum release_verdict { RELEASE_WAIT, RELEASE_NOW, RELEASE_LET_GO };
 
 enum release_verdict release_decide(const struct waiting_job *job, const struct release_view *view);
+
+/* For a job whose gate could not tell: whether it waits, or has waited, for a node. */
+bool release_is_cold(const struct waiting_job *job, const struct release_view *view);
 
 bool release_nodes_up(const struct waiting_job *job);
 

@@ -129,6 +129,17 @@ static void only_cold_jobs_wait_for_their_partition_to_be_known(UNUSED void **st
     assert_verdict(RELEASE_LET_GO);
 }
 
+static void a_job_that_is_found_late_still_counts_as_cold(UNUSED void **state)
+{
+    view.wall_usec = SECONDS(5020);
+    assert_false(release_is_cold(&job, &view));
+    second.came_up_wall_usec = SECONDS(5019);
+    assert_true(release_is_cold(&job, &view));
+    second.came_up_wall_usec = 0;
+    view.can_adopt = true;
+    assert_true(release_is_cold(&job, &view));
+}
+
 static enum departure left_as(enum job_state state, unsigned attempt, double started)
 {
     return release_departure(&job, &(struct scheduler_job){.state = state,
@@ -238,6 +249,7 @@ int main(void)
         cmocka_unit_test_setup(a_hub_that_cannot_see_ends_holds_within_five_seconds, reset),
         cmocka_unit_test_setup(a_wait_has_a_cap, reset),
         cmocka_unit_test_setup(only_cold_jobs_wait_for_their_partition_to_be_known, reset),
+        cmocka_unit_test_setup(a_job_that_is_found_late_still_counts_as_cold, reset),
         cmocka_unit_test_setup(a_job_that_left_gets_its_true_outcome, reset),
         cmocka_unit_test_setup(looks_after_a_push_slow_down_and_spare_a_busy_controller, reset),
         cmocka_unit_test_setup(recovery_leaves_alone_what_others_have_done, reset),
