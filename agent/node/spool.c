@@ -15,6 +15,7 @@
 #include "node/process.h"
 
 #define SPOOL_VERSION 1
+#define SEQ_LIMIT (INT64_C(1) << 40)
 #define SPOOL_NAME "spool"
 #define DRAFT_NAME "spool.new"
 #define SLACK_BYTES (256 * 1024)
@@ -211,7 +212,14 @@ static bool read_heading(struct spool *spool, const json_t *heading)
     spool->marks.uptime_usec = json_get_integer(heading, "uptime_usec", 0);
     spool->marks.slept_usec = json_get_integer(heading, "slept_usec", 0);
     spool->last_seq = json_get_integer(heading, "last_seq", 0);
-    return true;
+    return spool->last_seq >= 0 && spool->last_seq < SEQ_LIMIT;
+}
+
+/* A hub refuses a whole request for one seq that does not rise, so a damaged line must go. */
+static bool follows(const struct spool *spool, const json_t *event)
+{
+    int64_t seq = json_get_integer(event, "seq", 0);
+    return seq < SEQ_LIMIT && seq > (spool->count ? spool->records[spool->count - 1].seq : 0);
 }
 
 /* Returns whether it found a spool of the running kernel. */
@@ -233,7 +241,7 @@ static bool load(struct spool *spool, int place, const struct boot_marks *now)
             return false;
         if (json_object_get(record, "notes"))
             json_object_update(spool->notes, json_object_get(record, "notes"));
-        else if (json_get_string(record, "type"))
+        else if (json_get_string(record, "type") && follows(spool, record))
             keep_event(spool, record);
     }
     return spool->marks.uptime_usec <= now->uptime_usec;
