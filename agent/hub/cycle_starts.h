@@ -33,4 +33,4 @@ struct cycle_starts *cycle_starts_new(struct hub *hub,
 void cycle_starts_free(struct cycle_starts *starts);
 
 /* Asks the scheduler about the task's job, and emits its events. */
-void cycle_starts_add(struct cycle_starts *starts, const struct event *task);
+void cycle_starts_add(struct cycle_starts *starts, const struct event *event);

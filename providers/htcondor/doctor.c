@@ -39,13 +39,13 @@ static void report_unreachable(struct doctor *doctor, const char *what, const st
 static void check_pauses(struct doctor *doctor, const struct inquirer *commands)
 {
     static const struct {
-        const char *id, *daemon, *name, *effect;
+        const char *id, *daemon, *name, *fallback, *effect;
     } pauses[] = {
-        {"htcondor_cycle_delay", "-negotiator", "NEGOTIATOR_CYCLE_DELAY",
+        {"htcondor_cycle_delay", "-negotiator", "NEGOTIATOR_CYCLE_DELAY", "20",
          "after a cycle has ended, so the first node of a burst makes the others wait"},
-        {"htcondor_negotiator_interval", "-negotiator", "NEGOTIATOR_MIN_INTERVAL",
+        {"htcondor_negotiator_interval", "-negotiator", "NEGOTIATOR_MIN_INTERVAL", "5",
          "after a cycle has begun"},
-        {"htcondor_schedd_interval", "-schedd", "SCHEDD_MIN_INTERVAL",
+        {"htcondor_schedd_interval", "-schedd", "SCHEDD_MIN_INTERVAL", "5",
          "after the schedd last went through its queue"},
     };
     for (size_t i = 0; i < ARRAY_LEN(pauses); i++) {
@@ -57,6 +57,8 @@ static void check_pauses(struct doctor *doctor, const struct inquirer *commands)
             report_unreachable(doctor, doctor_text(doctor, "Cannot read %s", name), &err);
             return;
         }
+        if (after_prefix(value, "Not defined")) /* the daemon's code has the default */
+            value = pauses[i].fallback;
         if (!text_to_u64(value, &seconds))
             continue; /* an expression */
         if (seconds <= LONGEST_PAUSE)

@@ -50,7 +50,7 @@ static uint64_t megabytes(const char *size)
 {
     static const char units[] = "bkmgtp";
     char *unit;
-    double value = size ? strtod(size, &unit) : 0;
+    double value = strtod(size ?: "", &unit);
     const char *rank = value > 0 && *unit ? strchr(units, tolower((unsigned char)*unit)) : NULL;
     for (const char *at = units; rank && at < rank; at++)
         value *= 1024;
