@@ -78,7 +78,7 @@ class Chaos:
         self._locks = defaultdict(threading.Lock)
         boots = random.Random(f"boots {seed}")
         for node in cluster.cloud:
-            node.boot_delay, node.os_delay = boots.uniform(0.2, 3), boots.uniform(0.3, 1)
+            node.boot_delay, node.os_delay = boots.uniform(0, 2.5), boots.uniform(1, 1.5)
 
     def run(self, jobs, faults, seconds):
         with ThreadPoolExecutor(32) as pool:

@@ -12,7 +12,7 @@ def started_by(cluster, job, how="push"):
     cluster.wait_started(job)
     assert set(cluster.releases(job)) == {"gate"}
     start = cluster.reported(job)
-    assert start["released_by"] == how
+    assert start["released_by"] == how, start
     assert len(cluster.runs(job)) == 1
     return start
 

@@ -163,8 +163,8 @@ class Cluster:
         node = Node(self.network, name, ["/usr/sbin/slurmd", "-D", "-b"], self.controllers, resolvable)
         node.has_agent = self.has_muster
         node.metadata_503s = 1
-        # Newer libcurl stalls while the monotonic clock is near zero, which no real boot is quick enough to see.
-        node.os_delay = 0 if ROOT_LAYERS == "/" else 0.3
+        # Newer libcurl can lose a request in the first second of uptime, which no real boot is quick enough to see.
+        node.os_delay = 0 if ROOT_LAYERS == "/" else 1
         node.on_boot += [self._install_muster, self._start_munge]
         for setting, value in settings.items():
             getattr(node, setting)
@@ -176,6 +176,7 @@ class Cluster:
         self.write_slurm_conf()
         for controller in self.controllers:
             controller.power_on()
+        for controller in self.controllers:
             if self.has_muster and self.key is None:
                 self.key = controller.keygen()
             self._install_muster(controller)
