@@ -46,9 +46,12 @@ def test_a_failed_check_shows_in_sinfo_and_the_node_comes_back_unaided(make_clus
                            slurm_conf="SlurmctldParameters=cloud_dns,power_save_interval=1\nSuspendTimeout=5")
     job = cluster.submit()
     wait_for(lambda: "n1 muster: " in reasons(cluster) and "scratch" in reasons(cluster), "the check's name in sinfo -R")
-    wait_for(lambda: cluster.node_state("n1") == {"idle", "cloud", "powered_down"}, "n1 to be back", 90, 0.5)
+    wait_for(lambda: cluster.node_state("n1") >= {"idle", "powered_down"}, "n1 to be back", 60, 0.5)
     assert cluster.job(job)["Reason"] in ("BeginTime", "None") and not cluster.runs(job)
-    assert actions(cluster) == ["set_down", "power_down", "return"]
+    wait_for(lambda: actions(cluster) == ["set_down", "power_down", "return"], "just these actions")
+    cluster.muster_conf = ""
+    cluster.skip_requeue_delay(job)
+    assert cluster.wait_started(job).node == "n1"
 
 
 def test_quick_retries_are_limited(make_cluster):
