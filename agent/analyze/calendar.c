@@ -155,7 +155,11 @@ void calendar_complete(struct calendar *calendar, struct file_clock *clock, stru
     } else if (stamp->form == STAMP_NO_DATE) {
         stamp->usec += stamp_round(near - stamp->usec, USEC_PER_DAY);
     } else if (stamp->form == STAMP_NO_YEAR) {
-        stamp->usec = stamp_nearest_year(stamp->usec, near);
+        int64_t day = stamp->usec / USEC_PER_DAY;
+        if (day != clock->yearless_day)
+            clock->years_usec = stamp_nearest_year(stamp->usec, near) - stamp->usec;
+        clock->yearless_day = day;
+        stamp->usec += clock->years_usec;
         calendar->year_assumed = !calendar->has_year;
     }
     if (last && stamp->form >= STAMP_NO_YEAR)

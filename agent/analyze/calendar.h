@@ -31,6 +31,7 @@ struct file_clock {
     int64_t last_local_usec, last_usec;
     bool zone_told, own_zone;
     int64_t told_at_usec, offset_usec;
+    int64_t yearless_day, years_usec; /* the last such day, and what its year added to it */
     bool cached;
     int64_t cached_hour, cached_offset_usec;
     size_t cached_shifts;

@@ -25,7 +25,8 @@ static bool recognise(struct source *source, struct log_line *line)
 static bool names_scheduler(const struct source *source, const char *text, size_t length)
 {
     for (const struct dialect *const *it = source->dialects; *it; it++)
-        if (memmem(text, length, (*it)->daemon, strlen((*it)->daemon)))
+        if ((length && after_prefix(text, (*it)->daemon)) ||
+            memmem(text, length, (*it)->daemon, strlen((*it)->daemon)))
             return true;
     return false;
 }
@@ -224,16 +225,18 @@ static void take_line(struct source *source, struct text_line *line)
     line->text += indent;
     line->length -= indent;
 
-    struct stamp stamp;
-    bool plain =
-        !records_busy(&source->records) &&
-        ((line->text[0] == '[' && line->text[1] == '2') || stamp_parse(line->text, &stamp));
+    /* An entry of JSON may be longer than a line is allowed to be, so it is not cut yet. */
+    struct carrier carrier = {0};
+    if (line->length < LOG_LINE_LIMIT)
+        carrier_split(line->text, &carrier);
+    bool plain = carrier.stamp.form && !carrier.indented && !records_busy(&source->records);
     if (!plain && records_take(&source->records, line, indent))
         return;
-    struct carrier carrier;
-    size_t length = cut(line->text, line->length);
-    carrier_split(line->text, &carrier);
-    take_split(source, line->text, length, width, &carrier);
+    if (line->length >= LOG_LINE_LIMIT) {
+        line->length = cut(line->text, line->length);
+        carrier_split(line->text, &carrier);
+    }
+    take_split(source, line->text, line->length, width, &carrier);
 }
 
 int source_open(const char *path, uint32_t number, const struct dialect *const *dialects,

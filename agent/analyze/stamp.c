@@ -4,9 +4,7 @@
 #include <time.h>
 
 #define DIGITS "0123456789"
-#define USUAL_LEAST "[2000-00-00T00:00:00.000]"
-#define USUAL_MOST "[2099-19-39T29:59:59.999]"
-#define USUAL_LENGTH (sizeof USUAL_LEAST - 1)
+#define MINUTE_LENGTH (sizeof "[2026-03-02T09:15:" - 1)
 
 static inline bool is_digit(char c)
 {
@@ -175,35 +173,37 @@ static const char *counted_time(const char *at, size_t digits, bool bracketed, s
     return *at == ' ' && stamp->precise ? at : NULL;
 }
 
-static inline int two_digits(const char *at)
+/* Nearly every line of a large log begins with the same minute as the one before. */
+static _Thread_local struct {
+    char text[MINUTE_LENGTH + 1];
+    int64_t usec;
+} last_minute = {.text = "none yet"};
+
+static const char *same_minute(const char *text, struct stamp *ret)
 {
-    return (at[0] - '0') * 10 + (at[1] - '0');
+    if (*text != '[' || strncmp(text, last_minute.text, MINUTE_LENGTH) != 0)
+        return NULL;
+    const char *at = text + MINUTE_LENGTH;
+    if (!is_digit(at[0]) || at[0] > '5' || !is_digit(at[1]) || at[2] != '.' || !is_digit(at[3]) ||
+        !is_digit(at[4]) || !is_digit(at[5]) || at[6] != ']')
+        return NULL;
+    int msec = (at[0] - '0') * 10000 + (at[1] - '0') * 1000 + (at[3] - '0') * 100 +
+               (at[4] - '0') * 10 + (at[5] - '0');
+    *ret = (struct stamp){last_minute.usec + msec * USEC_PER_MSEC, STAMP_LOCAL, true};
+    return at + 7;
 }
 
-/* The form of nearly every line of a large log, read with no decision to make on the way. */
-static bool usual_time(const char *text, struct stamp *ret)
+static void remember_minute(const char *text, const struct stamp *stamp)
 {
-    if (text[0] != '[' || text[1] != '2' || strnlen(text, USUAL_LENGTH) < USUAL_LENGTH)
-        return false;
-    unsigned char misfits = 0;
-#pragma GCC unroll 24
-    for (size_t i = 0; i < USUAL_LENGTH - 1; i++)
-        misfits |= (unsigned char)(text[i] - USUAL_LEAST[i]) > USUAL_MOST[i] - USUAL_LEAST[i];
-    int month = two_digits(text + 6), day = two_digits(text + 9), hour = two_digits(text + 12);
-    if (misfits || text[USUAL_LENGTH - 1] != ']' || !month || month > 12 || !day || day > 31 ||
-        hour > 23)
-        return false;
-    int seconds = (hour * 60 + two_digits(text + 15)) * 60 + two_digits(text + 18);
-    int msec = seconds * 1000 + two_digits(text + 21) * 10 + (text[23] - '0');
-    *ret = (struct stamp){day_usec(2000 + two_digits(text + 3), month, day) + msec * USEC_PER_MSEC,
-                          STAMP_LOCAL, true};
-    return true;
+    if (*text != '[' || stamp->form != STAMP_LOCAL || text[5] != '-' ||
+        text[MINUTE_LENGTH - 1] != ':' || text[MINUTE_LENGTH] > '5')
+        return;
+    memcpy(last_minute.text, text, MINUTE_LENGTH);
+    last_minute.usec = stamp->usec - stamp->usec % USEC_PER_MINUTE;
 }
 
-const char *stamp_parse(const char *text, struct stamp *ret)
+__attribute__((noinline)) static const char *any_time(const char *text, struct stamp *ret)
 {
-    if (usual_time(text, ret))
-        return text + USUAL_LENGTH;
     bool bracketed = *text == '[';
     const char *at = text + bracketed;
     while (bracketed && *at == ' ')
@@ -225,8 +225,17 @@ const char *stamp_parse(const char *text, struct stamp *ret)
         at = fraction(at, &stamp);
     if (!at)
         return NULL;
+    remember_minute(text, &stamp);
     *ret = stamp;
     return at + (*at == ']');
+}
+
+const char *stamp_parse(const char *text, struct stamp *ret)
+{
+    /* Most other texts begin with a word that is no month or day. */
+    if (*text >= 'A' && *text != '[' && (!text[1] || !text[2] || text[3] > ' '))
+        return NULL;
+    return same_minute(text, ret) ?: any_time(text, ret);
 }
 
 int64_t stamp_nearest_year(int64_t usec, int64_t near_usec)

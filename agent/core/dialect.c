@@ -112,6 +112,9 @@ static void index_rules(struct log_rules *rules)
     for (size_t i = rules->count; i--;) {
         uint8_t *first = &rules->first[bucket(rules->rules[i].pattern)];
         rules->next[i] = *first;
+        rules->lead[i] = strcspn(rules->rules[i].pattern, "%$");
+        while (rules->rules[i].pattern[rules->lead[i] - 1] == ' ')
+            rules->lead[i]--;
         *first = i + 1;
     }
     rules->indexed = true;
@@ -123,7 +126,10 @@ bool log_match_rules(struct log_line *line, const char *at, struct log_rules *ru
         index_rules(rules);
     for (unsigned link = *at ? rules->first[bucket(at)] : 0; link; link = rules->next[link - 1]) {
         const struct log_rule *rule = &rules->rules[link - 1];
-        if (log_match(line, at, rule->pattern)) {
+        size_t lead = rules->lead[link - 1];
+        if (strncmp(at, rule->pattern, lead) != 0)
+            lead = 0;
+        if (log_match(line, at + lead, rule->pattern + lead)) {
             line->kind = rule->kind;
             return true;
         }

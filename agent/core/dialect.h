@@ -64,6 +64,7 @@ struct log_rules {
     size_t count;
     bool indexed;
     uint8_t first[256], next[254];
+    uint8_t lead[254]; /* the length of the literal that each begins with */
 };
 #define LOG_RULES(array)                            \
     {                                               \

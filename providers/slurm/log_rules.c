@@ -1,5 +1,5 @@
 /* The messages, as every release from 17.02 to 26.05 spells them. A job is captured as %s, since
- * its id may be several words. */
+ * its id may be several words; the commonest lines have a quicker rule as well. */
 #include <time.h>
 
 #include "providers/slurm/log_state.h"
@@ -8,9 +8,11 @@
 #define PREFIX_LIMIT 6
 
 static const struct log_rule rules[] = {
+    {SLURM_SUBMITTED, "_slurm_rpc_submit_batch_job: JobId=%d "},
     {SLURM_SUBMITTED, "_slurm_rpc_submit_batch_%*JobId=%d "},
     {SLURM_REQUESTED, "_slurm_rpc_allocate_resources%*JobId=%d %*NodeList=(null)"},
     /* job, nodes, partition */
+    {SLURM_ALLOCATED, "Allocate JobId=%d NodeList=%h #CPUs=%*Partition=%p"},
     {SLURM_ALLOCATED, "Allocate %s NodeList=%h #CPUs=%*Partition=%p"},
     {SLURM_ALLOCATED, "Allocate %s NodeList=%h"},
     {SLURM_ALLOCATED, "_slurm_rpc_allocate_resources %s NodeList=%h"},
@@ -52,7 +54,8 @@ static const struct log_rule rules[] = {
     {SLURM_ABANDONED, "Batch %s missing from "},
     {SLURM_ABANDONED, "agent waited too long for nodes to respond, abort launch of %s"},
     {SLURM_CANCELLED, "REQUEST_KILL_JOB %s uid "},
-    {LOG_NOISE, "_job_complete: %w done"},
+    {SLURM_RAN, "_job_complete: JobId=%d WEXITSTATUS 0"},
+    {LOG_NOISE, "_job_complete: JobId=%d done"},
     {SLURM_RAN, "_job_complete: %s WEXITSTATUS 0"},
     {SLURM_ENDED, "_job_complete: %s WEXITSTATUS"},
     {SLURM_CANCELLED, "_job_complete: %s WTERMSIG 126"},

@@ -24,6 +24,12 @@ static void test_stamps_agree_with_libc(UNUSED void **state)
         struct stamp stamp;
         assert_string_equal(stamp_parse(text, &stamp), " x");
         assert_int_equal(stamp.usec, when * USEC_PER_SEC);
+
+        /* Again, in the minute that is now remembered. */
+        when += 59 - when % 60;
+        strftime(text, sizeof text, "[%FT%T.987] x", gmtime(&when));
+        assert_string_equal(stamp_parse(text, &stamp), " x");
+        assert_int_equal(stamp.usec, when * USEC_PER_SEC + 987000);
     }
 }
 
