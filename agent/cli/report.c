@@ -130,7 +130,7 @@ int command_report(int argc, char **argv)
     CLEANUP(config_freep) struct config *config = NULL;
     struct report_settings settings;
     if (cli_load_config(a.config_path, &config, &err) < 0 ||
-        config_read(config, &report_section, NULL, &settings, &err) < 0)
+        report_settings_read(config, &settings, &err) < 0)
         return cli_fail(&err, EXIT_USAGE);
     a.options.currency = settings.currency;
     if (!a.options.prices.count)

@@ -17,33 +17,32 @@ const char *const change_names[CHANGE_COUNT] = {"too_thin", "none", "small", "fa
 const char *const change_meanings[CHANGE_COUNT] = {"too few to tell", "no clear change",
                                                    "too small to matter", "faster", "SLOWER"};
 
-static int by_boot(const void *left, const void *right, void *arg)
+/* A boot is known by its node and the moment it was up. Never 0. */
+static uint64_t boot_key(const struct report *report, const struct row *row)
 {
-    const struct report *report = arg;
-    uint32_t i = *(const uint32_t *)left, j = *(const uint32_t *)right;
-    const struct row *a = &report->rows[i], *b = &report->rows[j];
-    int64_t x = a->used.at_usec[AT_UP], y = b->used.at_usec[AT_UP];
-    if (x != y)
-        return (x > y) - (x < y);
-    return strcmp(report_text(report, a->last_node) ?: "", report_text(report, b->last_node) ?: "")
-               ?: (i > j) - (i < j);
+    uint64_t key = (uint64_t)row->used.at_usec[AT_UP];
+    for (const char *at = report_text(report, row->last_node); at && *at; at++)
+        key = key * 1099511628211U + (unsigned char)*at;
+    return key * UINT64_C(0x9e3779b97f4a7c15) | 1;
 }
 
 static struct subset one_for_each_boot(const struct report *report, const struct subset *all)
 {
     struct subset first = {xcalloc(all->count + 1, sizeof *first.rows), 0};
-    memcpy(first.rows, all->rows, all->count * sizeof *first.rows);
-    qsort_r(first.rows, all->count, sizeof *first.rows, by_boot, (void *)report);
-    const struct row *previous = NULL;
+    size_t slots = all->count * 3 / 2 + 1;
+    CLEANUP(freep) uint64_t *seen = xcalloc(slots, sizeof *seen);
     for (size_t i = 0; i < all->count; i++) {
-        const struct row *row = &report->rows[first.rows[i]];
-        bool shared =
-            previous && row->used.at_usec[AT_UP] &&
-            row->used.at_usec[AT_UP] == previous->used.at_usec[AT_UP] &&
-            streq(report_text(report, row->last_node), report_text(report, previous->last_node));
-        if (!shared && row->outcome == OUTCOME_STARTED)
-            first.rows[first.count++] = first.rows[i];
-        previous = row;
+        const struct row *row = subset_row(report, all, i);
+        if (row->outcome != OUTCOME_STARTED)
+            continue;
+        uint64_t key = boot_key(report, row);
+        size_t slot = (key >> 32) * slots >> 32;
+        while (seen[slot] && seen[slot] != key)
+            slot = slot + 1 < slots ? slot + 1 : 0;
+        if (!seen[slot])
+            first.rows[first.count++] = all->rows[i];
+        if (row->used.at_usec[AT_UP])
+            seen[slot] = key;
     }
     return first;
 }

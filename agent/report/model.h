@@ -143,3 +143,10 @@ static inline int64_t row_measure(const struct row *row, int measure)
         usec -= MAX(row_phase(row, phase), 0);
     return usec;
 }
+
+/* A phase counts wherever it was seen; unknown and the totals only where the job started. */
+static inline int64_t row_counted(const struct row *row, int measure)
+{
+    bool counts = measure < PHASE_COUNT || row->outcome == OUTCOME_STARTED;
+    return counts ? row_measure(row, measure) : UNKNOWN_USEC;
+}

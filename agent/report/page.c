@@ -65,7 +65,9 @@ static void write_tiles(const struct page *page)
     const struct summary *s = &page->summary;
     page_write(page, "<div class=tiles>");
     write_tile(page, FORMAT_COUNT(s->count), s->count == 1 ? "start" : "starts");
-    if (s->spreads[MEASURE_STARTUP].count) {
+    if (s->spreads[MEASURE_STARTUP].count == 1) {
+        write_tile(page, FORMAT_SPAN(s->spreads[MEASURE_STARTUP].p50_usec), "startup");
+    } else if (s->spreads[MEASURE_STARTUP].count) {
         write_tile(page, FORMAT_SPAN(s->spreads[MEASURE_STARTUP].p50_usec), "median startup");
         write_tile(page, FORMAT_SPAN(s->spreads[MEASURE_STARTUP].p95_usec), "95th percentile");
     }
@@ -123,13 +125,15 @@ static void write_opening(const struct page *page)
 static void write_findings(const struct page *page)
 {
     const struct report *report = page->report;
-    if (report->finding_count || report->row_count)
-        page_write(page, "<h2>What to change</h2><p class=dim>%s",
-                   report->finding_count ? "Ranked by the time that jobs lost."
-                                         : "Nothing stands out.");
+    if (!report->finding_count && !report->row_count)
+        return;
+    page_write(page, "<h2>What to change</h2><p class=dim>%s<div class=findings>",
+               report->finding_count ? "Ranked by the time that jobs lost."
+                                     : "Nothing stands out.");
     for (size_t i = 0; i < MIN(report->finding_count, FINDINGS_LIMIT); i++) {
         const struct finding *f = &report->findings[i];
-        page_write(page, "<div class=finding><h3><span>%d. %t</span>", (int)i + 1, f->kind);
+        CLEANUP(freep) char *title = describe_kind(f);
+        page_write(page, "<div class=finding><h3><span>%d. %t</span>", (int)i + 1, title);
         if (f->cost_usec > 0)
             page_write(page, "<span>%s lost</span>", FORMAT_DURATION(f->cost_usec));
         page_write(page, "</h3><p>%t", f->text);
@@ -140,6 +144,7 @@ static void write_findings(const struct page *page)
             page_write(page, "<p><b>Remedy:</b> %t", f->remedy);
         page_write(page, "</div>\n");
     }
+    page_write(page, "</div>\n");
 }
 
 /* Unasked, the image that came into use last is held against the one before it. */
@@ -172,12 +177,23 @@ static int by_size(const void *left, const void *right)
                                 : (a->rows > b->rows) - (a->rows < b->rows);
 }
 
+static bool varies(const struct report *report, int trait)
+{
+    for (size_t i = 1; i < report->kind_count; i++)
+        if (!streq(report->kinds[i]->traits.value[trait], report->kinds[0]->traits.value[trait]))
+            return true;
+    return false;
+}
+
 static void write_groups(const struct page *page, int by, const char *title)
 {
+    const struct report_options *options = page->report->options;
+    bool asked = options->grouped && options->by == by;
+    if (!asked && !varies(page->report, by))
+        return;
     CLEANUP(groups_done) struct groups groups;
     groups_make(page->report, by, &groups);
-    const struct report_options *options = page->report->options;
-    if (groups.count < 2 && !(options->grouped && options->by == by))
+    if (groups.count < 2 && !asked)
         return;
     size_t count = MIN(groups.count, TABLE_LIMIT);
     if (by != BY_DAY)
@@ -268,8 +284,7 @@ static void write_usage(const struct page *page)
         page_write(page, "<th>%t", report->options->currency ?: "Cost");
     page_write(page, "<tbody>");
     for (int i = 0; i < SPENT_COUNT; i++) {
-        page_write(page, "<tr><td class=w>%s <span class=dim>%s</span>", spent_names[i],
-                   spent_meanings[i]);
+        page_write(page, "<tr><td class=w><b>%s</b>: %s", spent_names[i], spent_meanings[i]);
         page_write(page, usage.known[i] ? "<td>%f" : "<td>unknown", usage.hours[i]);
         if (usage.priced)
             page_write(page, usage.known[i] ? "<td>%f" : "<td>unknown", usage.cost[i]);
@@ -284,8 +299,9 @@ static void write_starts(const struct page *page)
     page_write(page, "<details%s><summary>", count <= TABLE_LIMIT ? " open" : "");
     page_write(page, count < report->row_count ? "The latest %d starts" : "Every start",
                LISTED_STARTS);
-    page_write(page, "</summary><div class=scroll><table class=sort><thead><tr><th class=l>Job"
-                     "<th class=l>Node<th class=l>Allocated<th class=l>Outcome");
+    page_write(page,
+               "</summary><div class=scroll><table class='sort dense'><thead><tr><th class=l>Job"
+               "<th class=l>Node<th class=l>Allocated<th class=l>Outcome");
     for (int m = 0; m <= MEASURE_TOTAL; m++)
         page_write(page, "<th>%s", measure_name(m));
     page_write(page, "<tbody>");
@@ -312,10 +328,10 @@ static void write_details(const struct page *page, const struct comparison *comp
         {TRAIT_PARTITION, "partition"}, {TRAIT_CLUSTER, "cluster"},
     };
     const struct report_options *options = page->report->options;
-    page_over_time(page);
     if (!comparison)
         write_image_comparison(page);
-    page_distributions(page);
+    if (page->report->row_count > 1)
+        page_distributions(page);
     page_slowest(page);
     for (size_t i = 0; i < ARRAY_LEN(tables); i++)
         write_groups(page, tables[i].by, tables[i].title);
@@ -337,6 +353,7 @@ void render_html(const struct report *report, const struct comparison *compariso
     write_opening(&page);
     if (comparison)
         page_comparison(&page, comparison);
+    page_over_time(&page);
     write_findings(&page);
     if (report->row_count)
         write_details(&page, comparison);

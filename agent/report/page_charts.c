@@ -142,12 +142,15 @@ void page_over_time(const struct page *page)
         page_write(page, "a column for each start, in order.");
     write_columns(page, columns, count);
     page_write(page, "<div class=axis>");
+    const char *time_format = step >= USEC_PER_DAY ? "%F"
+                              : report->undated || row_time(last) - row_time(first) < USEC_PER_HOUR
+                                  ? "%T"
+                                  : "%b %-d, %R";
     const size_t labelled[] = {0, count / 2, count - 1};
     for (size_t i = 0; i < ARRAY_LEN(labelled); i++) {
         int64_t at = columns[labelled[i]].at_usec;
         if (i != 1 || count > 8)
-            page_write(page, "<span>%s</span>",
-                       step >= USEC_PER_DAY ? FORMAT_LOCAL(at, "%F") : FORMAT_MOMENT(report, at));
+            page_write(page, "<span>%s</span>", FORMAT_LOCAL(at, time_format));
     }
     page_write(page, "</div>");
     page_legend(page, false);
@@ -157,7 +160,8 @@ static int bin_of(int64_t usec)
 {
     if (usec <= USEC_PER_MSEC)
         return 0;
-    return MIN((int)(log10f((float)usec / USEC_PER_MSEC) * BINS_PER_DECADE), BIN_COUNT - 1);
+    int bin = (int)(log2f((float)usec / USEC_PER_MSEC) * (float)(BINS_PER_DECADE * M_LN2 / M_LN10));
+    return MIN(bin, BIN_COUNT - 1);
 }
 
 static void write_histogram(const struct page *page, int measure, const size_t *bins, int decades)
@@ -189,8 +193,8 @@ void page_distributions(const struct page *page)
     int decades = 4;
     for (const struct row *row = report->rows; row < report->rows + report->row_count; row++)
         for (int m = 0; m <= MEASURE_TOTAL; m++) {
-            int64_t usec = row_measure(row, m);
-            if (usec < 0 || (m >= PHASE_COUNT && row->outcome != OUTCOME_STARTED))
+            int64_t usec = row_counted(row, m);
+            if (usec < 0)
                 continue;
             int bin = bin_of(usec);
             bins[m][bin]++;
@@ -257,9 +261,8 @@ void page_slowest(const struct page *page)
     }
     if (!count)
         return;
-    page_write(page,
-               "<h2>The slowest starts</h2><p class=dim>From the allocation on. For one job's "
-               "units and checks, run <code>muster report --job JOB</code>.");
+    page_write(page, "<h2>The slowest starts</h2><p class=dim>From the allocation on. For more of "
+                     "one job, give <code>--job JOB</code>.");
     for (size_t i = 0; i < count; i++)
         write_fall(page, slowest[i], (double)usec[0]);
     page_legend(page, false);
@@ -284,14 +287,17 @@ void page_comparison(const struct page *page, const struct comparison *c)
         FORMAT_COUNT(c->boots[1]), COMPARE_CONFIDENCE);
     page_write(
         page,
-        "<div class=scroll><table><thead><tr><th class=l>Phase<th>A<th>B<th>B &minus; A"
+        "<div class=scroll><table><thead><tr><th class=l>Phase<th class=n>Counts<th>A<th>B<th>B "
+        "&minus; A"
         "<th class=l>Verdict<th>Interval<th style='text-align:center'>faster | slower<tbody>");
     for (size_t i = 0; i < ARRAY_LEN(c->differences); i++) {
         const struct difference *d = &c->differences[i];
-        page_write(page, "<tr class=%s><td class=l>%s<td>%s<td>%s<td>%s<td class=l>%s<td>",
+        page_write(page,
+                   "<tr class=%s><td class=l>%s<td class=n>%s and %s<td>%s<td>%s<td>%s"
+                   "<td class=l>%s<td>",
                    d->measure == PHASE_QUEUE ? "none" : change_names[d->change],
-                   measure_name(d->measure), FORMAT_SPAN(d->median_usec[0]),
-                   FORMAT_SPAN(d->median_usec[1]),
+                   measure_name(d->measure), FORMAT_COUNT(d->count[0]), FORMAT_COUNT(d->count[1]),
+                   FORMAT_SPAN(d->median_usec[0]), FORMAT_SPAN(d->median_usec[1]),
                    d->count[0] && d->count[1] ? FORMAT_CHANGE(d->usec) : "-",
                    d->change == CHANGE_SLOWER ? "slower" : change_meanings[d->change]);
         if (d->change == CHANGE_TOO_THIN) {

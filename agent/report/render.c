@@ -1,5 +1,6 @@
 #include "report/render.h"
 
+#include <ctype.h>
 #include <time.h>
 
 #include "core/log.h"
@@ -172,6 +173,15 @@ char *describe_headline(const struct summary *summary)
     return xasprintf("%s took %s to start once it had nodes. %s",
                      startup->count == 1 ? "The job" : "The median job",
                      FORMAT_DURATION(startup->p50_usec), where);
+}
+
+char *describe_kind(const struct finding *finding)
+{
+    char *title = xstrdup(streq(finding->kind, "io_stall") ? "I/O stalls" : finding->kind ?: "");
+    for (char *at = title; (at = strchr(at, '_'));)
+        *at = ' ';
+    title[0] = (char)toupper((unsigned char)title[0]);
+    return title;
 }
 
 char *describe_usage_gaps(const struct report *report, const struct usage *usage)

@@ -36,6 +36,7 @@ char *describe_period(const struct report *report);
 char *describe_outcomes(const struct summary *summary);
 char *describe_releases(const struct summary *summary);
 char *describe_headline(const struct summary *summary);
+char *describe_kind(const struct finding *finding); /* "Slow unit" */
 char *describe_usage_gaps(const struct report *report, const struct usage *usage);
 
 /* Writers that are fast enough for a million starts. Each returns the end of what it wrote. */

@@ -9,3 +9,5 @@ struct report_settings {
 };
 
 extern const struct config_section report_section;
+
+int report_settings_read(struct config *config, struct report_settings *ret, struct error *err);

@@ -21,9 +21,8 @@ int64_t *subset_values(const struct report *report, const struct subset *subset,
     int64_t *values = xreallocarray(NULL, subset->count + 1, sizeof *values);
     size_t count = 0;
     for (size_t i = 0; i < subset->count; i++) {
-        const struct row *row = &report->rows[subset->rows[i]];
-        values[count] = row_measure(row, measure);
-        count += values[count] >= 0 && (measure < PHASE_COUNT || row->outcome == OUTCOME_STARTED);
+        values[count] = row_counted(subset_row(report, subset, i), measure);
+        count += values[count] >= 0;
     }
     *ret_count = count;
     return values;
@@ -61,10 +60,8 @@ int64_t select_nth(int64_t *values, size_t count, size_t index)
     }
 }
 
-struct spread subset_spread(const struct report *report, const struct subset *subset, int measure)
+static struct spread spread_of(int64_t *values, size_t count)
 {
-    size_t count;
-    CLEANUP(freep) int64_t *values = subset_values(report, subset, measure, &count);
     struct spread spread = {count, UNKNOWN_USEC, UNKNOWN_USEC, UNKNOWN_USEC};
     if (!count)
         return spread;
@@ -76,23 +73,53 @@ struct spread subset_spread(const struct report *report, const struct subset *su
     return spread;
 }
 
+struct spread subset_spread(const struct report *report, const struct subset *subset, int measure)
+{
+    size_t count;
+    CLEANUP(freep) int64_t *values = subset_values(report, subset, measure, &count);
+    return spread_of(values, count);
+}
+
+static void count_row(const struct report *report, const struct row *row, struct summary *s)
+{
+    s->outcomes[row->outcome]++;
+    s->released_by[row->released_by]++;
+    if (row->outcome == OUTCOME_FAILED)
+        tally_add(&s->failures, report_text(report, row->reason) ?: "no reason was given", 0);
+    if (row->outcome != OUTCOME_STARTED || row->total_usec < 0)
+        return;
+    for (int phase = 0; phase < PHASE_COUNT; phase++)
+        s->sums[phase] += (double)MAX(row_phase(row, phase), 0);
+    s->sums[MEASURE_UNKNOWN] += (double)row_measure(row, MEASURE_UNKNOWN);
+    s->sums[MEASURE_TOTAL] += (double)row->total_usec;
+    s->sums[MEASURE_STARTUP] += (double)row_measure(row, MEASURE_STARTUP);
+}
+
+/* Passes over the rows are what takes time, and values are what takes memory: each pass gathers
+ * those of a few measures. */
+#define MEASURES_IN_A_PASS 2
+
 void summary_make(const struct report *report, const struct subset *subset, unsigned measures,
                   struct summary *ret)
 {
     *ret = (struct summary){.count = subset->count};
-    for (size_t i = 0; i < subset->count; i++) {
-        const struct row *row = &report->rows[subset->rows[i]];
-        ret->outcomes[row->outcome]++;
-        ret->released_by[row->released_by]++;
-        if (row->outcome == OUTCOME_FAILED)
-            tally_add(&ret->failures, report_text(report, row->reason) ?: "no reason was given", 0);
-        if (row->outcome == OUTCOME_STARTED)
-            for (int m = 0; m < MEASURE_COUNT; m++)
-                ret->sums[m] += (double)MAX(row_measure(row, m), 0);
+    size_t room = subset->count + 1;
+    CLEANUP(freep) int64_t *values = xreallocarray(NULL, MEASURES_IN_A_PASS * room, sizeof *values);
+    for (bool first = true; first || measures; first = false) {
+        int chosen[MEASURES_IN_A_PASS], count = 0;
+        for (; measures && count < MEASURES_IN_A_PASS; measures &= measures - 1)
+            chosen[count++] = __builtin_ctz(measures);
+        size_t found[MEASURES_IN_A_PASS] = {0};
+        for (size_t i = 0; i < subset->count; i++) {
+            const struct row *row = subset_row(report, subset, i);
+            if (first)
+                count_row(report, row, ret);
+            for (int k = 0; k < count; k++)
+                found[k] += (values[k * room + found[k]] = row_counted(row, chosen[k])) >= 0;
+        }
+        for (int k = 0; k < count; k++)
+            ret->spreads[chosen[k]] = spread_of(values + k * room, found[k]);
     }
-    for (int m = 0; m < MEASURE_COUNT; m++)
-        if (measures & 1U << m)
-            ret->spreads[m] = subset_spread(report, subset, m);
 }
 
 void summary_done(struct summary *summary)
@@ -152,7 +179,7 @@ void groups_make_of(const struct report *report, const struct subset *subset, in
     CLEANUP(freep) struct group **of_row = xcalloc(subset->count + 1, sizeof *of_row);
     struct grouper g = {.report = report, .by = by, .by_kind = by_kind};
     for (size_t i = 0; i < subset->count; i++)
-        (of_row[i] = group_of(&g, &report->rows[subset->rows[i]]))->subset.count++;
+        (of_row[i] = group_of(&g, subset_row(report, subset, i)))->subset.count++;
 
     *ret = (struct groups){.items = xcalloc(g.by_name.count + 1, sizeof *ret->items),
                            .rows = xcalloc(subset->count + 1, sizeof *ret->rows)};

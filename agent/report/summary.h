@@ -18,7 +18,7 @@ struct subset {
 struct summary {
     size_t count;
     size_t outcomes[OUTCOME_COUNT], released_by[RELEASED_COUNT];
-    /* A phase counts wherever it was seen; unknown and the totals only where the job started. */
+
     struct spread spreads[MEASURE_COUNT];
     double sums[MEASURE_COUNT]; /* of microseconds, where the job started */
     struct map failures;        /* struct tally, by reason */
@@ -34,6 +34,19 @@ struct groups {
     size_t count;
     uint32_t *rows;
 };
+
+/* For walking a subset in order: it asks early for the rows to come, which are far apart. */
+static inline const struct row *subset_row(const struct report *report, const struct subset *subset,
+                                           size_t i)
+{
+    if (i + 16 < subset->count) {
+        const struct row *ahead = &report->rows[subset->rows[i + 16]];
+        __builtin_prefetch(ahead);
+        __builtin_prefetch(&ahead->used.ended_usec);
+        __builtin_prefetch(&ahead->attempt);
+    }
+    return &report->rows[subset->rows[i]];
+}
 
 struct subset subset_all(const struct report *report);
 void subset_done(struct subset *subset);

@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "report/render.h"
 
 #define WIDTH 100
@@ -23,7 +25,8 @@ static void paragraph(const char *lead, const char *text, FILE *out)
 static void write_phases(const struct summary *s, const char *lead, bool header, FILE *out)
 {
     if (header)
-        fprintf(out, "%-10s %9s %9s %9s %9s  %s\n", "PHASE", "COUNT", "P50", "P95", "MAX", "SHARE");
+        fprintf(out, "%-10s %9s %9s %9s %9s  %s\n", "PHASE", "COUNT", "P50", "P95", "MAX",
+                "SHARE AFTER THE QUEUE");
     for (int m = 0; m <= MEASURE_TOTAL; m++) {
         const struct spread *spread = &s->spreads[m];
         if (m == MEASURE_UNKNOWN && spread->max_usec <= 0)
@@ -31,10 +34,10 @@ static void write_phases(const struct summary *s, const char *lead, bool header,
         fprintf(out, "%s%s%-10s %9s %9s %9s %9s", lead, *lead ? " " : "", measure_name(m),
                 FORMAT_COUNT(spread->count), FORMAT_SPAN(spread->p50_usec),
                 FORMAT_SPAN(spread->p95_usec), FORMAT_SPAN(spread->max_usec));
-        if (m < MEASURE_PARTS && spread->count && s->sums[MEASURE_TOTAL] > 0) {
-            double share = s->sums[m] / s->sums[MEASURE_TOTAL];
-            int bar = header ? (int)(share * SHARE_WIDTH + 0.5)
-                             : 0; // NOLINT(bugprone-incorrect-roundings)
+        if (m != PHASE_QUEUE && m < MEASURE_PARTS && spread->count &&
+            s->sums[MEASURE_STARTUP] > 0) {
+            double share = s->sums[m] / s->sums[MEASURE_STARTUP];
+            int bar = header ? (int)lround(share * SHARE_WIDTH) : 0;
             fprintf(out, "  %4.0f%%%s%.*s", 100 * share, bar ? " " : "", bar,
                     "####################");
         }
@@ -164,7 +167,8 @@ static void write_findings(const struct report *report, FILE *out)
         fputs("\nFindings, the costliest first:\n", out);
     for (size_t i = 0; i < report->finding_count; i++) {
         const struct finding *f = &report->findings[i];
-        fprintf(out, "\n%2zu. %s", i + 1, f->kind);
+        CLEANUP(freep) char *title = describe_kind(f);
+        fprintf(out, "\n%2zu. %s", i + 1, title);
         if (f->cost_usec > 0)
             fprintf(out, ": %s in all", FORMAT_DURATION(f->cost_usec));
         fputc('\n', out);
