@@ -8,7 +8,9 @@ function inline(text,    parts, count, i, out) {
             i--
         text = substr(text, 1, i - 1) substr(text, i + 1, RSTART - i - 1) substr(text, RSTART + RLENGTH)
     }
+    gsub(/\\/, "&&", text)
     gsub(/_/, "\\_", text)
+    gsub(/\*/, "\\*", text)
     count = split(text, parts, "`")
     for (i = 1; i <= count; i++)
         out = out (i % 2 ? parts[i] : "*" parts[i] "*")

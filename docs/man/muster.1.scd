@@ -26,6 +26,22 @@ _/usr/share/doc/muster_ (on Debian, _muster-controller_); begin with _install.md
 	Show the nodes and the waiting jobs, and what each waits for. With *--all*, print a line for
 	every one.
 
+*report* [_OPTION_...]
+	Show where the time from submission to first task went, for jobs whose nodes had to boot. It
+	reads the store, and needs no running hub.
+
+*analyze* [_OPTION_...] [_FILE_...]
+	Tell the same from a scheduler's logs, and what Muster would save. It needs no privileges or
+	configuration. Files may be gzipped, rotated or in any order. A directory stands for its files,
+	and *-* or none for standard input.
+
+*export* [*--since* _TIME_] [*--until* _TIME_] [*--after-id* _ID_] [*--store* _PATH_]
+	Print the stored events as JSON Lines, in order of time. With *--after-id*, print only what was
+	stored after that event, in order of arrival.
+
+*backup* [*--store* _PATH_] _FILE_
+	Copy the store as it is at one moment to the new _FILE_, while the hub goes on.
+
 *doctor* [*--json*] [*--config-only*] [*--role* controller|node]
 	Examine this host's configuration and the scheduler's, and print the cost and the remedy of each
 	finding. It changes nothing. With *--config-only*, check only the file.
@@ -47,6 +63,66 @@ _/usr/share/doc/muster_ (on Debian, _muster-controller_); begin with _install.md
 
 *--version*
 	Print the version.
+
+# OPTIONS OF REPORT AND ANALYZE
+
+*--since* _TIME_, *--until* _TIME_
+	Only jobs allocated from or before then: 2026-03-02, '2 Mar 09:15', yesterday or 7d.
+
+*-j*, *--job* _JOBS_
+	A waterfall for each attempt of these jobs: 7, 7\_3, 7\_[1-4] or 7+1.
+
+*-w*, *--node* _NODES_
+	A waterfall for each start on these nodes.
+
+*--partition*, *--cluster*, *--nodeset*, *--machine-type*, *--zone*, *--image* _NAMES_
+	Only these. Names may have wildcards, and are separated by commas.
+
+*--outcome* _OUTCOMES_
+	Only started, failed, cancelled or unknown.
+
+*--by* _KEY_
+	Group by partition, nodeset, machine-type, zone, image, day, node or cluster.
+
+*--starts*, *--summary*
+	List every start, or none. The default is the latest.
+
+*--json*, *--csv*, *-P*, *--parsable2*
+	Print everything as JSON, or a row for each start, with commas or bars between the fields.
+
+*-n*, *--noheader*
+	Print a table's rows alone.
+
+*--html* _FILE_
+	Also write a page that works offline.
+
+# OPTIONS OF REPORT
+
+*--compare* _A_ _B_
+	Compare two images, machine types or periods: image=v1 image=v2, or 14d..7d 7d..now.
+
+*--fail-on-regression*
+	Exit with 1 if a phase is clearly slower in _B_.
+
+*--threshold* _PERCENT_
+	The smallest change of a phase that counts. The default is 5.
+
+*--price* [_MACHINE_TYPE_=]_PRICE_
+	The price of a node-hour. May be repeated.
+
+*--store* _PATH_
+	Read this store or state directory. Give it twice to read a backup controller's as well.
+
+# OPTIONS OF ANALYZE
+
+*--mask*
+	Replace host names, user names and addresses.
+
+*--timezone* _ZONE_
+	The zone of times that name none: Europe/Berlin, UTC or +01:00.
+
+*--progress*
+	Show progress even if standard error is no terminal.
 
 # EXIT STATUS
 
@@ -73,6 +149,12 @@ Set up a controller:
 muster keygen --from-munge && chown slurm /etc/muster/key
 systemctl start muster-hub
 muster doctor
+```
+
+See what last week's starts waited for, by image:
+
+```
+muster report --since 7d --by image
 ```
 
 # SEE ALSO

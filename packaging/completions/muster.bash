@@ -13,7 +13,7 @@ _muster() {
     help=$("$program" ${command:+"$command"} --help 2>/dev/null)
 
     if [[ $current == -* ]]; then
-        words="--help $(grep -oE -- '--[a-z][a-z-]+' <<<"$help")"
+        words="--help $(grep -oE -- '--[a-z][a-z0-9-]+' <<<"$help")"
     elif [[ $previous =~ ^--[a-z-]+$ && $help =~ $previous\ ([a-z]+(\|[a-z]+)+) ]]; then
         words=${BASH_REMATCH[1]//|/ }
     elif [[ -z $command && $previous != --config ]]; then
