@@ -18,7 +18,7 @@ AGENT_PAGES := muster-agent.8 muster-agent.conf.5
 CONTROLLER_PAGES := muster.1 muster.conf.5 muster-hub.8 muster-gate.8 muster-resume.8
 MAN_PAGES := $(addprefix $(BUILD)/man/,$(AGENT_PAGES) $(CONTROLLER_PAGES))
 
-.PHONY: man install install-agent install-controller install-plugin dist deb rpm test-packages
+.PHONY: man install install-agent install-controller install-plugin dist deb rpm
 
 man: $(MAN_PAGES)
 

@@ -101,8 +101,9 @@ def findings(host, program="muster"):
 
 def start(make_cluster, case):
     slurm = case.slurm if "SlurmctldParameters" in case.slurm else f"{PARAMETERS}\n{case.slurm}"
+    # os_delay: libcurl 8.14 can lose a request in the first second of uptime.
     cluster = make_cluster(1, gate=case.gate, power=case.power, muster=True, slurm_conf=slurm, muster_conf=case.muster,
-                           manual=True, metadata_503s=0, start=False)
+                           manual=True, metadata_503s=0, os_delay=1, start=False)
     cluster.hub.ready = lambda: cluster.muster("status", "--json", check=False).stdout
     return cluster.start()
 
@@ -191,7 +192,7 @@ def test_the_text_gives_the_cost_and_the_line(make_cluster):
 
 
 def test_every_finding_about_slurm_and_the_cloud_is_tested_and_in_the_manual():
-    sources = [path for folder in ("agent/*", "providers/slurm", "providers/gce") for path in ROOT.glob(f"{folder}/*.c")]
+    sources = [*ROOT.glob("agent/*/*.c"), *ROOT.glob("providers/slurm/*.c"), *ROOT.glob("providers/gce/*.c")]
     in_code = {name for path in sources for name in re.findall(r'DOCTOR_FINDING\([^,]*,\s*"(\w+)"', path.read_text())}
     tests = "".join(path.read_text() for path in ROOT.glob("tests/*/test_*"))
     assert {case.finding for case in CONTROLLER + NODE} <= in_code
