@@ -200,10 +200,10 @@ static void read_option(const char *list, const char *option, int64_t *usec)
         *usec = seconds_to_usec(found + strlen(option));
 }
 
-static bool same_host(const char *a, const char *b)
+bool slurm_same_host(const char *listed, const char *host)
 {
-    size_t length = strcspn(a, ".( ");
-    return length == strcspn(b, ".") && strncasecmp(a, b, length) == 0;
+    size_t length = strcspn(listed, ".(# \t\r");
+    return length == strcspn(host, ".") && strncasecmp(listed, host, length) == 0;
 }
 
 int slurm_read_facts(char *text, const char *host, struct slurm_facts *ret, struct error *err)
@@ -217,7 +217,7 @@ int slurm_read_facts(char *text, const char *host, struct slurm_facts *ret, stru
         const char *controller = after_prefix(line, "Slurmctld(") ? strstr(line, ") at ") : NULL;
         controllers += controller != NULL;
         if (controller && !found_up && (found_up = strstr(controller, " is UP")))
-            facts.in_charge = same_host(controller + strlen(") at "), host);
+            facts.in_charge = slurm_same_host(controller + strlen(") at "), host);
         const char *key = text_trim(strsep(&line, "=")), *value = line ? text_trim(line) : "";
         if (streq(key, "ClusterName"))
             snprintf(facts.cluster, sizeof facts.cluster, "%s", value);

@@ -18,3 +18,6 @@ int slurm_read_jobs(char *text, int64_t requeue_delay_usec, scheduler_job_fn *ea
 
 /* From `scontrol show config`, as seen by the host of this name. */
 int slurm_read_facts(char *text, const char *host, struct slurm_facts *ret, struct error *err);
+
+/* Whether text that begins with a controller's name, as Slurm lists it, means this host. */
+bool slurm_same_host(const char *listed, const char *host);

@@ -1,6 +1,7 @@
 #include "support.h"
 
 #include "providers/slurm/output.h"
+#include "providers/slurm/own_controller.h"
 
 static void note_node(const struct scheduler_node *node, void *notes)
 {
@@ -86,9 +87,22 @@ static void the_requeue_delay_follows_the_configuration(UNUSED void **state)
         0);
 }
 
+static void a_backup_gets_a_configuration_that_names_it_alone(UNUSED void **state)
+{
+    const char *text = "SlurmctldHost=ctl(10.0.0.1)\n slurmctldhost = ctl2 # backup\ninclude "
+                       "nodes.conf\nInclude /x\n";
+    CLEANUP(freep)
+    char *own = slurm_conf_for_backup(text, "/etc/slurm/slurm.conf", "ctl2.internal");
+    assert_string_equal(
+        own, " slurmctldhost = ctl2 # backup\nInclude /etc/slurm/nodes.conf\nInclude /x\n");
+    assert_null(slurm_conf_for_backup(text, "/etc/slurm/slurm.conf", "ctl"));
+    assert_null(slurm_conf_for_backup(text, "/etc/slurm/slurm.conf", "login"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_backup_gets_a_configuration_that_names_it_alone),
         cmocka_unit_test(nodes_are_read_with_every_flag),
         cmocka_unit_test(another_format_is_an_error_and_not_an_empty_cluster),
         cmocka_unit_test(only_slurms_own_delay_counts_as_the_requeue_delay),
