@@ -76,7 +76,7 @@ def test_after_a_stock_out_the_node_set_rests_and_the_job_runs_in_another(make_c
     assert (run.node, run.restarts) == ("n9", 1)
     assert "ZONE_RESOURCE_POOL_EXHAUSTED" in cluster.reported(job, "failed")["reason"]
     assert api.changes() == ["bulkInsert n1", "bulkInsert n9"]
-    assert "node set scarce rests until" in cluster.run("sinfo", "-h", "-n", "n8", "-o", "%E").stdout
+    assert cluster.log_matches("node n8 reason set to: muster: node set scarce rests until")
     api.capacity.clear()
     assert cluster.wait_started(cluster.submit("-w", "n8")).time > failures(cluster, "n1")[0]["until_usec"] / 1e6
 
