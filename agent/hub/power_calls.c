@@ -90,16 +90,16 @@ static void on_found(const struct power_result *result, void *arg)
 {
     struct power_order *order = answered(arg);
     struct power *power = order->owner;
+    /* Where the search is refused, the order's id alone must make its repetition harmless. */
+    bool repeat = result->fault == POWER_NOT_FOUND || result->fault == POWER_ERROR;
     if (result->fault == POWER_OK)
         proceed(order, ORDER_RUNNING, result->operation);
-    else if (result->fault == POWER_ERROR && !order->restored)
-        proceed(order, ORDER_READY, NULL); /* the search is refused: the id alone must guard it */
-    else if (result->fault != POWER_NOT_FOUND)
-        try_later(order, result);
-    else if (order->restored)
+    else if (repeat && !order->restored)
+        proceed(order, ORDER_READY, NULL);
+    else if (result->fault == POWER_NOT_FOUND)
         power_order_remove(&power->table, order);
     else
-        proceed(order, ORDER_READY, NULL);
+        try_later(order, result);
 }
 
 static void on_made(const struct vm *vm, void *arg)
