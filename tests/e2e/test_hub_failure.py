@@ -6,26 +6,34 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from lab import expect, wait_for
+from lab.faults import HubFaults
 from lab.slurm import PASS_PERIOD
 
 ALLOWANCE = 5
-FAILURES = ["absent", "killed", "frozen", "frozen-before-the-pass"]
+FAILURES = ["absent", "killed", "frozen", "frozen-before-the-pass", "commands-hang"]
 
 pytestmark = pytest.mark.xdist_group("hub-failure")
 
 
 def lose_the_hub(cluster, failure):
     """Returns a job that was waiting when the hub was lost, a cold one from after that, and a warm one."""
-    cluster.start(hub=failure != "absent")
+    cluster.start(hub=failure not in ("absent", "commands-hang"))
     first_pass = time.time() + PASS_PERIOD
+    faults = HubFaults(cluster) if failure == "commands-hang" else None
     before = cluster.submit("-w", "n1")
     cluster.wait_requested("n1")
     if failure != "absent":
         expect.hub_knows(cluster, before)
-        if failure == "frozen-before-the-pass":
-            # The worst moment: a hold is still open when the pass comes.
-            time.sleep(max(0, first_pass - 3 - time.time()))
-        cluster.hub.kill() if failure == "killed" else cluster.hub.freeze()
+    if failure == "frozen-before-the-pass":
+        # The worst moment: a hold is still open when the pass comes.
+        time.sleep(max(0, first_pass - 3 - time.time()))
+    if failure == "killed":
+        cluster.hub.kill()
+    elif failure.startswith("frozen"):
+        cluster.hub.freeze()
+    elif faults:
+        # The hub still answers the gate, but cannot see the nodes come up.
+        faults.hang_for_good("sinfo")
     cluster["n1"].boot()
     after, warm = cluster.submit("-w", "n2"), cluster.submit("-p", "warm")
     cluster.wait_requested("n2")

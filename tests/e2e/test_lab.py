@@ -93,6 +93,7 @@ def test_the_metadata_server_is_strict_and_can_be_waited_on(network):
         assert answer.result()[:2] == (200, "TRUE")
 
 
+@pytest.mark.matrix
 def test_plain_slurm_leaves_a_cold_job_to_its_pass(make_cluster):
     cluster = make_cluster(2, gate="none")
     job = cluster.submit("-N2", script="srun id -un")

@@ -4,6 +4,7 @@ import os
 from contextlib import contextmanager
 
 from .machine import STATE, preload_library
+from .util import wait_for
 
 # Stands in front of one of Slurm's commands, for the hub alone.
 COMMAND = """#!/bin/sh
@@ -50,5 +51,6 @@ class HubFaults:
     def hung_command(self, name):
         return self._flag(f"/tmp/hang-{name}")
 
-    def has_hung(self, name):
-        return self.host.exists(f"/tmp/hung-{name}")
+    def hang_for_good(self, name):
+        self.host.write(f"/tmp/hang-{name}", "")
+        wait_for(lambda: self.host.exists(f"/tmp/hung-{name}"), f"the hub to call {name}")
