@@ -11,6 +11,9 @@ from lab.slurm import GATES
 
 pytest.register_assert_rewrite("lab.expect")
 
+# These bring their own scheduler or root tree, whatever Slurm the lab is given.
+OTHER_ROOTS = {"test_htcondor.py", "test_pbs.py", "test_packages.py"}
+
 _open_clusters = []
 
 
@@ -106,7 +109,8 @@ def pytest_runtest_makereport():
 def pytest_collection_modifyitems(items):
     """Tell scripts/matrix which tests use Slurm, and with which gate."""
     for item in items:
-        if {"make_cluster", "make_module_cluster"} & set(getattr(item, "fixturenames", ())):
+        has_cluster = {"make_cluster", "make_module_cluster"} & set(getattr(item, "fixturenames", ()))
+        if has_cluster and item.path.name not in OTHER_ROOTS:
             item.add_marker("slurm")
             parameters = item.callspec.params if hasattr(item, "callspec") else {}
             chosen = parameters.get("gate") or parameters.get("holding_gate")
