@@ -8,6 +8,7 @@
 #include "hub/settings.h"
 #include "providers/exec/doctor.h"
 #include "providers/gce/doctor.h"
+#include "report/settings.h"
 
 static const struct doctor_provider *const power_providers[] = {
     &exec_doctor,
@@ -70,12 +71,23 @@ static void check_config(struct doctor *doctor)
     check_sections(doctor);
     check_prologs(doctor);
     struct hub_settings hub;
+    struct report_settings report;
     struct error err;
+    if (report_settings_read(doctor->config, &report, &err) < 0)
+        doctor_bad_config(doctor, &err);
     if (hub_settings_read(doctor->config, &hub, &err) < 0)
         doctor_bad_config(doctor, &err);
     const struct doctor_provider *power = power_provider(doctor);
-    if (power && power->check_config && doctor->role == DOCTOR_CONTROLLER)
+    if (doctor->role != DOCTOR_CONTROLLER)
+        return;
+    if (power && power->check_config)
         power->check_config(doctor);
+    if (doctor->cluster.auth == CLUSTER_AUTH_IDENTITY && (!power || power == &exec_doctor)) {
+        error_format(
+            &err, "auth = identity needs a cloud as [power] provider; set one, or use auth = key");
+        config_blame(doctor->config, "cluster", NULL, "auth", &err);
+        doctor_bad_config(doctor, &err);
+    }
 }
 
 static void examine(struct doctor *doctor, const struct doctor_provider *scheduler)

@@ -61,7 +61,8 @@ def test_the_doctor_checks_every_section_that_a_file_may_have(tmp_path):
 
 @pytest.mark.parametrize("lines", ["[hub]\nmax_wait = 2h", "[gate]\nprolog = relative", "[power]\nprovider = aws",
                                    "[power]\nprovider = exec", "[cluster]\nscheduler = lsf", "[check a]\npath = /a",
-                                   "[power]\nprovider = gce\n[nodeset a]\nnodes = n1"])
+                                   "[power]\nprovider = gce\n[nodeset a]\nnodes = n1", "[report]\nprice = dear",
+                                   "[cluster]\nauth = identity\n[hub]"])
 def test_the_doctor_finds_faults_that_no_single_line_shows(tmp_path, lines):
     result = check(tmp_path / "muster.conf", lines)
     assert result.returncode == 2 and re.search(r"muster.conf:\d", result.stdout), result.stdout

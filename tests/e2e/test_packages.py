@@ -37,6 +37,17 @@ SuspendTime=3600
 NodeName=n1 CPUs=1 State=CLOUD
 PartitionName=cloud Nodes=n1 Default=YES
 """
+# One of each kind that the unit's sandbox could get in the way of.
+CHECKS = """[check scratch]
+type = mount
+path = /mnt
+[check munge]
+type = unit
+unit = munge.service
+[check site]
+type = command
+command = sh -c 'munge -n | unmunge'
+"""
 MUNGE_KEY = "m" * 128
 OWN_ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))}
 
@@ -104,7 +115,7 @@ def install_controller(controller, files):
 def bake_on_a_machine_that_has_run(node, files):
     """As Packer does it."""
     add_slurm(node)
-    (files / "muster.conf").write_text(agent_config(node, "[check scratch]\ntype = file\npath = /run/scratch\n"))
+    (files / "muster.conf").write_text(agent_config(node, CHECKS))
     node.put("/etc/ssh/ssh_host_ed25519_key", "of the build machine", 0o600)
     node.put("/etc/muster/key", "a" * 64, 0o600)
     node.boot()
@@ -135,7 +146,7 @@ def test_a_baked_node_runs_its_job_by_push_against_a_packaged_hub(machines):
     node.boot()
     assert node.sh("systemctl is-system-running --wait", check=False) == "running"
     holds_for(lambda: node.unit("slurmd") == "inactive", "slurmd is held back by the check", 1)
-    node.sh("touch /run/scratch")
+    node.sh("mount -t tmpfs scratch /mnt")
 
     wait_for(lambda: (files / "out").exists() and (files / "out").read_text() == "n1\n", "the job's output")
     start = wait_for(lambda: [start for start in json.loads(controller.sh("muster report --json"))["starts"]
@@ -177,6 +188,17 @@ def test_slurmd_starts_as_the_site_has_it_wherever_the_agent_does_not_start_it(m
         wait_for(lambda: (node.unit("slurmd"), node.unit("muster-agent")) == ("active", agent), change)
         node.sh("systemctl kill -s KILL slurmd")  # With no controller, it is slow to stop.
         node.shut_down()
+
+
+def test_the_hub_runs_as_another_user_with_the_manuals_drop_in(machines):
+    controller, _, files = machines
+    controller.put("/etc/systemd/system/muster-hub.service.d/site.conf",
+                   "[Service]\nUser=root\nReadWritePaths=/srv/muster\n")
+    controller.put("/etc/muster/muster.conf", "[hub]\nstate_dir = /srv/muster\n")
+    controller.boot()
+    controller.sh(f"dpkg -i {files}/muster-controller_*.deb; mkdir /srv/muster; muster keygen\n"
+                  "systemctl start muster-hub; muster status")
+    wait_for(lambda: controller.sh("ls /srv/muster"), "the store")
 
 
 def test_the_debs_pass_lintian(debs):
