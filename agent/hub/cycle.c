@@ -1,12 +1,11 @@
 /* A request that comes before the scheduler sees the node is lost, and restarts the scheduler's own
- * timer. So only `node_up` leads to one, and one request serves every node that is up by then.
+ * timer. So a node is first AWAITED, and one request serves every node that is up by then.
  *
  *   WANTED --request--> ASKED --delivered--> SETTLING --pause--> CHECKING --> SETTLED
- *      ^-------------------'-- failed                               |   (it has a job, or none
- * waits)
- *      '------------------------------------------------------------'-- idle, while jobs wait
+ *      ^----- failed -----'                                         |      has a job, or none waits
+ *      '---------------------- idle, while jobs wait ---------------'
  *
- * After REQUEST_LIMIT requests the node is left to the scheduler's timer, and the cause is told. */
+ * After REQUEST_LIMIT requests the node is left to that timer, and the cause is told. */
 #include "hub/cycle.h"
 
 #include "core/hostlist.h"
@@ -18,20 +17,22 @@
 #define RETRY_USEC (2 * USEC_PER_SEC)
 #define CHECK_GAP_USEC USEC_PER_SEC
 #define CHECK_BATCH_LIMIT 500
+#define AWAIT_USEC USEC_PER_MINUTE
+#define LOOK_GAP_USEC USEC_PER_SEC
 #define NAMES_LIMIT 1024
 
 /* Together they outlast the 25 s for which HTCondor may put a request off. */
 static const int64_t settle_usec[REQUEST_LIMIT] = {3 * USEC_PER_SEC, 6 * USEC_PER_SEC,
                                                    20 * USEC_PER_SEC};
 
-enum stage { SETTLED, WANTED, ASKED, SETTLING, CHECKING, UNEXPLAINED };
+enum stage { SETTLED, AWAITED, WANTED, ASKED, SETTLING, CHECKING, UNEXPLAINED };
 
 /* A node's latest boot. */
 struct arrival {
     char *name, *boot;
     struct joining joining;
     enum stage stage;
-    int64_t due_usec; /* monotonic; for WANTED and SETTLING */
+    int64_t due_usec; /* monotonic; for WANTED and SETTLING, and when AWAITED ends */
     unsigned requests;
 };
 
@@ -47,6 +48,7 @@ struct cycle {
     struct map arrivals;
     struct cycle_starts *starts;
     struct lane requesting, checking;
+    struct timer look;
     char *asked_for;
     int64_t asked_usec; /* wall clock */
     unsigned pending;
@@ -231,19 +233,51 @@ static void check(void *arg)
 }
 
 /* What the scheduler says of the node may explain more than what it says of the job. */
+static void explain(struct cycle *cycle, struct arrival *arrival)
+{
+    const struct node *node = node_find(cycle->hub, arrival->name);
+    const char *reason = node ? node->reason : NULL;
+    CLEANUP(freep)
+    char *cause =
+        xasprintf("%s%s%s", cycle->pending_cause, reason ? "; of the node: " : "", reason ?: "");
+    give_up(cycle, arrival, cause);
+}
+
+static void want_cycle(struct cycle *cycle, struct arrival *arrival)
+{
+    bool may_ask = cycle->hub->settings.mode != HUB_OBSERVE && cycle->hub->in_charge;
+    arrival->requests = 0;
+    move(cycle, arrival, may_ask ? WANTED : SETTLED, 0);
+}
+
+/* A push that reaches the hub late leads to no `node_up`, since nobody knows when that was. */
+static void await(struct cycle *cycle, struct arrival *arrival)
+{
+    const struct node *node = node_find(cycle->hub, arrival->name);
+    if (node && node->power == NODE_UP && node->boot && node->boot->seen_up)
+        want_cycle(cycle, arrival);
+    else if (arrival->due_usec < clock_monotonic_usec())
+        arrival->stage = SETTLED;
+    else
+        timer_start(&cycle->look, LOOK_GAP_USEC);
+}
+
+static void look(void *arg)
+{
+    const struct cycle *cycle = arg;
+    hub_look_at_nodes(cycle->hub);
+}
+
 static void nodes_seen(void *self)
 {
     struct cycle *cycle = self;
+    timer_stop(&cycle->look);
     struct arrival *arrival;
     MAP_FOREACH(arrival, &cycle->arrivals) {
-        if (arrival->stage != UNEXPLAINED)
-            continue;
-        const struct node *node = node_find(cycle->hub, arrival->name);
-        const char *reason = node ? node->reason : NULL;
-        CLEANUP(freep)
-        char *cause = xasprintf("%s%s%s", cycle->pending_cause, reason ? "; of the node: " : "",
-                                reason ?: "");
-        give_up(cycle, arrival, cause);
+        if (arrival->stage == AWAITED)
+            await(cycle, arrival);
+        else if (arrival->stage == UNEXPLAINED)
+            explain(cycle, arrival);
     }
 }
 
@@ -266,10 +300,14 @@ static void on_node_up(struct cycle *cycle, const struct event *event)
     struct arrival *arrival = arrival_of(cycle, event);
     if (!arrival->joining.tasks)
         arrival->joining.up_usec = event->at_usec;
-    if (cycle->hub->settings.mode == HUB_OBSERVE || !cycle->hub->in_charge)
-        return;
-    arrival->requests = 0;
-    move(cycle, arrival, WANTED, 0);
+    want_cycle(cycle, arrival);
+}
+
+static void on_ready(struct cycle *cycle, const struct event *event)
+{
+    struct arrival *arrival = arrival_of(cycle, event);
+    arrival->joining.ready_usec = event->at_usec;
+    move(cycle, arrival, AWAITED, AWAIT_USEC);
 }
 
 static void on_task(struct cycle *cycle, struct arrival *arrival, const struct event *event)
@@ -292,7 +330,7 @@ static void on_event(void *self, const struct event *event)
     if (streq(event->type, EVENT_NODE_UP))
         on_node_up(cycle, event);
     else if (streq(event->type, EVENT_READY) && !known)
-        arrival_of(cycle, event)->joining.ready_usec = event->at_usec;
+        on_ready(cycle, event);
     else if (streq(event->type, EVENT_TASK) && known)
         on_task(cycle, known, event);
     else if (streq(event->type, EVENT_BOOT_END) && known)
@@ -323,6 +361,7 @@ static int create(struct hub *hub, void **ret, UNUSED struct error *err)
     cycle->hub = hub;
     cycle->starts = cycle_starts_new(hub, find_joining, cycle);
     timer_init(&cycle->requesting.timer, hub->loop, request, cycle);
+    timer_init(&cycle->look, hub->loop, look, cycle);
     timer_init(&cycle->checking.timer, hub->loop, check, cycle);
     *ret = cycle;
     return 0;
@@ -340,6 +379,7 @@ static void destroy(void *self)
 {
     struct cycle *cycle = self;
     timer_done(&cycle->requesting.timer);
+    timer_done(&cycle->look);
     timer_done(&cycle->checking.timer);
     cycle_starts_free(cycle->starts);
     map_done(&cycle->arrivals, arrival_free);

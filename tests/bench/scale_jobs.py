@@ -1,6 +1,7 @@
 """What thousands of jobs that wait for cold nodes cost slurmctld and the hub."""
 
 import time
+from collections import defaultdict
 from statistics import median, mode
 
 from lab import wait_for
@@ -31,21 +32,23 @@ def resting_threads(cluster):
 
 
 def cold_array(tasks, rounds):
-    seconds, threads = {gate: [] for gate in SETUPS}, {}
+    seconds, work, threads = defaultdict(list), defaultdict(list), {}
     for _ in range(rounds):
         for gate in SETUPS:
             with paper_cluster(tasks, gate=gate) as cluster:
                 seconds[gate].append(allocate(cluster, tasks))
+                work[gate].append(processor_seconds(cluster.slurmctld)[0])
                 threads[gate] = resting_threads(cluster)
     table = Table(
         "A large cold array",
         f"An array of {tasks:,} tasks on as many cloud nodes that never boot: the time from the first allocation to "
-        f"the last in slurmctld's log, and slurmctld's threads while all wait. Setups take turns; rounds: {rounds}.",
-        ["", "Median", "Shortest", "Longest", "Times plain", "Threads"])
+        f"the last in slurmctld's log, and slurmctld's threads while all wait. Setups take turns; rounds: {rounds}. "
+        "Slurm allocates in slices of 2 s with a pause of up to 1 s after each, which makes the time coarse.",
+        ["", "Median", "Shortest", "Longest", "Times plain", "slurmctld's CPU", "Threads"])
     for gate, name in SETUPS.items():
         ratio, more = median(seconds[gate]) / median(seconds["none"]), threads[gate] - threads["none"]
         table.rows.append([name, *(duration(f(seconds[gate])) for f in (median, min, max)), f"{ratio:.2f}",
-                           threads[gate]])
+                           duration(median(work[gate])), threads[gate]])
         if gate != "none":
             table.targets += [Target(f"{name}: within 1.2 times plain Slurm", f"{ratio:.2f}", ratio <= 1.2),
                               Target(f"{name}: at most one more thread", str(more), more <= 1)]

@@ -76,6 +76,17 @@ def test_the_ad_of_a_deleted_vm_does_not_pass_for_its_successor(make_pool):
     assert pool.reported(job)["released_by"] == "push"
 
 
+def test_a_node_that_joined_while_the_hub_was_away_gets_its_push(make_pool):
+    pool = make_pool()
+    job = queue(pool)
+    pool.hub.kill()
+    pool["n1"].boot()
+    wait_for(lambda: pool.slot_times("n1"), "the slot")
+    holds_for(lambda: not pool.starts(), "the job waits, and the push grows old", 5)
+    pool.hub.start()
+    assert pool.reported(job)["released_by"] == "push"
+
+
 def test_a_refused_claim_ends_the_pushes_and_is_explained(make_pool):
     pool = make_pool(cpus=2)
     pool.node_conf["n1"] = "START = PartitionableSlot =?= true"
