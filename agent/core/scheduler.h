@@ -94,6 +94,8 @@ struct scheduler {
     void (*list_jobs)(void *self, const struct job_filter *filter, scheduler_job_fn *each,
                       scheduler_done_fn *done, void *arg);
 
+    /* Optional. Another controller has taken charge, so calls under way may be stuck. */
+    void (*ask_again)(void *self);
     /* Optional. */
     void (*act)(void *self, const struct scheduler_action *action, scheduler_done_fn *done,
                 void *arg);

@@ -258,6 +258,8 @@ void jobs_plugin_state(struct jobs *jobs, struct peer *plugin, bool in_charge, b
     struct waiting_job *job;
     MAP_FOREACH(job, &jobs->waiting)
         job->confirmed_usec = 0;
+    if (in_charge && jobs->hub->scheduler->ask_again)
+        jobs->hub->scheduler->ask_again(jobs->hub->scheduler_self);
     if (in_charge)
         looker_discover_jobs(jobs->hub->looker);
 }

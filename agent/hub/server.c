@@ -15,6 +15,7 @@ typedef enum MHD_Result mhd_result;
 #define BODIES_LIMIT (32 << 20)
 /* Room for new clients while those that were dropped are still being closed. */
 #define SPARE_CONNECTIONS 64
+#define FAIR_TURN_USEC (500 * USEC_PER_MSEC)
 
 enum client_state {
     CLIENT_IDLE,
@@ -31,6 +32,7 @@ struct client {
     TAILQ_ENTRY(client) link;
     enum client_state state;
     bool dropped;
+    int64_t since_usec; /* it connected, or last finished a request */
     char *body;
     struct MHD_Response *response;
     unsigned status;
@@ -47,25 +49,6 @@ struct server {
     bool resumed;
 };
 
-static void run(void *arg)
-{
-    struct server *server = arg;
-    server->resumed = false;
-    MHD_run(server->daemon);
-    MHD_UNSIGNED_LONG_LONG milliseconds;
-    if (server->resumed)
-        timer_start(&server->timer, 0);
-    else if (MHD_get_timeout(server->daemon, &milliseconds) == MHD_YES)
-        timer_start(&server->timer, (int64_t)MIN(milliseconds, 60000) * USEC_PER_MSEC);
-}
-
-static int on_io(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
-                 void *server)
-{
-    run(server);
-    return 0;
-}
-
 static void forget_body(struct client *client)
 {
     client->server->bodies_size -= client->request.body_size;
@@ -73,20 +56,65 @@ static void forget_body(struct client *client)
     free(TAKE(client->body));
 }
 
-static void drop_oldest(struct server *server, bool with_body)
+static bool can_drop(const struct client *client)
+{
+    return !client->dropped && client->state <= CLIENT_READING;
+}
+
+static void drop(struct client *client)
+{
+    client->dropped = true;
+    client->server->live_count--;
+    forget_body(client);
+    shutdown(
+        MHD_get_connection_info(client->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
+        SHUT_RDWR);
+}
+
+static void shed_bodies(struct server *server)
+{
+    struct client *client;
+    TAILQ_FOREACH(client, &server->clients, link)
+        if (server->bodies_size > BODIES_LIMIT && client->body && can_drop(client))
+            drop(client);
+}
+
+/* A client that has had no fair turn yet stays, and newcomers wait in the kernel's queue: under
+ * overload, clients that pushed each other out would all start again and none would finish. */
+static void shed_connections(struct server *server, int64_t run_began_usec)
 {
     struct client *client;
     TAILQ_FOREACH(client, &server->clients, link) {
-        if (client->dropped || client->state > CLIENT_READING || (with_body && !client->body))
-            continue;
-        client->dropped = true;
-        server->live_count--;
-        forget_body(client);
-        shutdown(MHD_get_connection_info(client->connection, MHD_CONNECTION_INFO_CONNECTION_FD)
-                     ->connect_fd,
-                 SHUT_RDWR);
-        return;
+        if (server->live_count <= server->spec.max_connections ||
+            client->since_usec > run_began_usec - FAIR_TURN_USEC)
+            break;
+        if (can_drop(client))
+            drop(client);
     }
+    if (server->live_count > server->spec.max_connections)
+        timer_start_within(&server->timer, FAIR_TURN_USEC / 4);
+}
+
+static void run(void *arg)
+{
+    struct server *server = arg;
+    server->resumed = false;
+    /* Whatever a client had sent by this time is read by the run. */
+    int64_t began_usec = clock_monotonic_usec();
+    MHD_run(server->daemon);
+    MHD_UNSIGNED_LONG_LONG milliseconds;
+    if (server->resumed)
+        timer_start(&server->timer, 0);
+    else if (MHD_get_timeout(server->daemon, &milliseconds) == MHD_YES)
+        timer_start_within(&server->timer, (int64_t)MIN(milliseconds, 60000) * USEC_PER_MSEC);
+    shed_connections(server, began_usec);
+}
+
+static int on_io(UNUSED sd_event_source *source, UNUSED int fd, UNUSED uint32_t events,
+                 void *server)
+{
+    run(server);
+    return 0;
 }
 
 static void end_request(struct client *client)
@@ -103,10 +131,10 @@ static void on_connection(void *arg, struct MHD_Connection *connection, void **c
     struct server *server = arg;
     struct client *client = *context;
     if (code == MHD_CONNECTION_NOTIFY_STARTED) {
-        if (++server->live_count > server->spec.max_connections)
-            drop_oldest(server, false);
+        server->live_count++;
         *context = client = NEW(struct client);
         client->server = server;
+        client->since_usec = clock_monotonic_usec();
         client->connection = connection;
         TAILQ_INSERT_TAIL(&server->clients, client, link);
     } else if (client) {
@@ -125,6 +153,7 @@ static void on_completed(void *arg, UNUSED struct MHD_Connection *connection, vo
     if (!client)
         return;
     end_request(client);
+    client->since_usec = clock_monotonic_usec();
     TAILQ_REMOVE(&server->clients, client, link);
     TAILQ_INSERT_TAIL(&server->clients, client, link);
 }
@@ -157,7 +186,7 @@ static bool add_to_body(struct client *client, const char *data, size_t size)
     client->request.body_size = total;
     server->bodies_size += size;
     if (server->bodies_size > BODIES_LIMIT)
-        drop_oldest(server, true);
+        shed_bodies(server);
     return true;
 }
 

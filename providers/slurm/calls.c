@@ -81,20 +81,27 @@ void call_start(struct call *call)
         TAILQ_INSERT_TAIL(&call->slurm->queued, call, link);
 }
 
+void slurm_ask_again(void *self)
+{
+    struct slurm *slurm = self;
+    struct call *call;
+    TAILQ_FOREACH(call, &slurm->running, link) {
+        if (!call->read)
+            continue;
+        child_cancel(call->child);
+        call->direct = slurm->direct;
+        call->child = spawn(call, on_finished, call);
+    }
+}
+
 /* A standby refuses the question, so an answer means that this host's controller is in charge. */
 static void on_probed(const struct child_result *result, void *arg)
 {
     struct slurm *slurm = arg;
     slurm->probe = NULL;
     slurm->direct = !result->failure;
-    struct call *call;
-    TAILQ_FOREACH(call, &slurm->running, link) {
-        if (!slurm->direct || !call->read)
-            continue;
-        child_cancel(call->child);
-        call->direct = true;
-        call->child = spawn(call, on_finished, call);
-    }
+    if (slurm->direct)
+        slurm_ask_again(slurm);
 }
 
 static void on_slow(void *arg)

@@ -43,6 +43,10 @@ struct slurm {
 struct slurm *slurm_new(sd_event *loop, const struct slurm_settings *settings);
 void slurm_free(void *self);
 
+/* Starts every question that is under way afresh. One that reached a standby would sleep for half
+ * of SlurmctldTimeout. */
+void slurm_ask_again(void *self);
+
 struct call *call_new(struct slurm *slurm, const char *const *words, scheduler_done_fn *done,
                       void *arg);
 void call_start(struct call *call);

@@ -135,5 +135,6 @@ const struct scheduler slurm_scheduler = {
     .describe = describe,
     .list_nodes = list_nodes,
     .list_jobs = list_jobs,
+    .ask_again = slurm_ask_again,
     .act = act,
 };
