@@ -35,7 +35,6 @@ struct agent {
     int64_t acked, last_seq;
     struct timer timer;
     int fd;
-    sd_event_source *source;
     char *reply;
     size_t reply_size;
 };
@@ -48,11 +47,13 @@ static struct {
     int64_t *waits_usec;
     size_t wait_count;
     json_t *refusals;
+    /* sd-event polls every ready socket for each one that it serves, which thousands cannot afford.
+     */
+    int sockets;
 } run;
 
 static void disconnect(struct agent *agent)
 {
-    source_close(&agent->source);
     closep(&agent->fd);
     free(TAKE(agent->reply));
 }
@@ -129,7 +130,8 @@ static void send_request(struct agent *agent)
     if (send(agent->fd, request, size, MSG_NOSIGNAL) != size)
         fail(agent, "no connection");
     else
-        sd_event_source_set_io_events(agent->source, EPOLLIN);
+        epoll_ctl(run.sockets, EPOLL_CTL_MOD, agent->fd,
+                  &(struct epoll_event){EPOLLIN, {.ptr = agent}});
 }
 
 static const char *header(const struct agent *agent, const char *name)
@@ -177,23 +179,32 @@ static void on_reply(struct agent *agent, const char *body)
     }
 }
 
-static int on_socket(UNUSED sd_event_source *source, int fd, uint32_t events, void *arg)
+static void on_socket(struct agent *agent, uint32_t events)
 {
-    struct agent *agent = arg;
     if (events & EPOLLOUT) {
         send_request(agent);
-        return 0;
+        return;
     }
-    ssize_t size = read(fd, agent->reply + agent->reply_size, REPLY_LIMIT - agent->reply_size);
+    ssize_t size =
+        read(agent->fd, agent->reply + agent->reply_size, REPLY_LIMIT - agent->reply_size);
     if (size <= 0) {
         fail(agent, "connection closed");
-        return 0;
+        return;
     }
     agent->reply_size += size;
     agent->reply[agent->reply_size] = '\0';
     const char *gap = strstr(agent->reply, "\r\n\r\n");
     if (gap && strlen(gap + 4) >= strtoul(header(agent, "Content-Length: "), NULL, 10))
         on_reply(agent, gap + 4);
+}
+
+static int on_sockets(UNUSED sd_event_source *source, int fd, UNUSED uint32_t events,
+                      UNUSED void *arg)
+{
+    struct epoll_event ready[16];
+    int count = epoll_wait(fd, ready, ARRAY_LEN(ready), 0);
+    for (int i = 0; i < count; i++)
+        on_socket(ready[i].data.ptr, ready[i].events);
     return 0;
 }
 
@@ -210,7 +221,8 @@ static void on_timer(void *arg)
     if (agent->fd < 0 ||
         (connect(agent->fd, (struct sockaddr *)&run.hub, sizeof run.hub) < 0 &&
          errno != EINPROGRESS) ||
-        sd_event_add_io(run.loop, &agent->source, agent->fd, EPOLLOUT, on_socket, agent) < 0)
+        epoll_ctl(run.sockets, EPOLL_CTL_ADD, agent->fd,
+                  &(struct epoll_event){EPOLLOUT, {.ptr = agent}}) < 0)
         fail(agent, "no connection");
 }
 
@@ -270,6 +282,8 @@ int main(int argc, char **argv)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
     CLEANUP(freep) struct agent *agents = xcalloc(count, sizeof(struct agent));
+    run.sockets = epoll_create1(EPOLL_CLOEXEC);
+    sd_event_add_io(run.loop, NULL, run.sockets, EPOLLIN, on_sockets, NULL);
     run.waits_usec = xcalloc(count * ARRAY_LEN(batches), sizeof(int64_t));
     run.refusals = json_object();
     run.unfinished = count;
