@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <getopt.h>
 #include <signal.h>
 #include <sys/resource.h>
@@ -17,6 +18,7 @@
 /* One for each script gate and each agent's connection. Some programs close every possible
  * descriptor when they start, so the limit that children inherit must stay modest. */
 #define OPEN_FILES_WANTED 32768
+#define DESCRIPTORS_EXPECTED 4000
 
 static const struct hub_module *const modules[] = {
     &power_programs_module, &power_module, &recovery_module, &address_module, &cycle_module,
@@ -38,6 +40,12 @@ static void raise_file_limit(void)
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/* Once there is a second thread, the kernel stalls the loop each time that it grows this table. */
+static void grow_descriptor_table(void)
+{
+    CLEANUP(closep) int high = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, DESCRIPTORS_EXPECTED);
+}
+
 static int on_hangup(UNUSED sd_event_source *source, UNUSED const struct signalfd_siginfo *info,
                      UNUSED void *arg)
 {
@@ -52,6 +60,7 @@ static int run(struct config *config)
     if (schedulers_find(config, &scheduler, &err) < 0)
         return cli_fail(&err, EXIT_USAGE);
     raise_file_limit();
+    grow_descriptor_table();
     signal(SIGXFSZ, SIG_IGN); /* a store at its size limit is a full disk, and no reason to die */
     CLEANUP(sd_event_unrefp) sd_event *loop = NULL;
     if (loop_new(&loop, &err) < 0)

@@ -23,6 +23,8 @@
 #define RETRY_USEC USEC_PER_SEC
 #define SLICE_USEC (4 * USEC_PER_MSEC)
 #define SLICE_DUE_USEC (100 * USEC_PER_MSEC) /* even if events never pause */
+#define LULL_USEC \
+    (20 * USEC_PER_MSEC) /* in a burst of events, the cores are better spent on them */
 #define EXPIRE_USEC (10 * USEC_PER_MINUTE)
 #define OPEN_WAIT_USEC (5 * USEC_PER_SEC)
 #define CLOSE_WORK_USEC (2 * USEC_PER_SEC)
@@ -67,7 +69,7 @@ struct store_writer {
     struct stat refused_file;
     bool lost; /* an agent's event was dropped, and the flush that follows it must say so */
     bool stale;
-    int64_t retry_usec, sliced_usec, expire_usec;
+    int64_t retry_usec, lull_usec, sliced_usec, expire_usec;
 };
 
 static void items_free(struct items *items)
@@ -147,7 +149,7 @@ static void do_upkeep(struct store_writer *w)
     bool busy = !STAILQ_EMPTY(&w->queue);
     pthread_mutex_unlock(&w->lock);
     int64_t now = clock_monotonic_usec();
-    if (busy && now - w->sliced_usec < SLICE_DUE_USEC)
+    if ((busy || now < w->lull_usec) && now - w->sliced_usec < SLICE_DUE_USEC)
         return;
     w->sliced_usec = now;
     w->stale = store_project(w->db, SLICE_USEC);
@@ -174,6 +176,8 @@ static bool write_batch(struct store_writer *w, const struct items *batch)
             store_insert(w->db, &item->event, item->data);
         w->stale = true;
     }
+    if (!STAILQ_EMPTY(batch))
+        w->lull_usec = clock_monotonic_usec() + LULL_USEC;
     do_upkeep(w);
     db_run(w->db, "COMMIT", "");
 
@@ -212,7 +216,7 @@ static void settle(struct store_writer *w, struct items *batch, bool stored)
 /* With the lock held. */
 static void wait_for_work(struct store_writer *w)
 {
-    int64_t due = !w->db ? w->retry_usec : w->stale ? 0 : w->expire_usec;
+    int64_t due = !w->db ? w->retry_usec : w->stale ? w->lull_usec : w->expire_usec;
     while (STAILQ_EMPTY(&w->queue) && !w->closing && due && wait_until(w, due))
         continue;
 }
