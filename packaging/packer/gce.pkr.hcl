@@ -53,7 +53,7 @@ locals {
   top      = "${path.root}/../.."
   built    = "${local.top}/build/packages"
   stage    = "/var/tmp/muster-packer"
-  packages = fileset(local.built, "muster-{agent,plugin-slurm*}[_-][0-9]*.${var.package_type}")
+  packages = fileset(local.built, "muster-{agent,plugin-slurm}*.${var.package_type}")
 }
 
 source "googlecompute" "node" {
