@@ -44,7 +44,8 @@ def test_the_backup_takes_over_during_a_boot_and_starts_the_job_by_push(make_clu
     assert not starts_at(cluster.backup, before)
 
     job = lose_the_primary_during_a_boot(cluster, cluster.slurmctld.kill)
-    assert set(cluster.wait_idle().values()) <= {"COMPLETED", "CANCELLED"} and len(cluster.runs(job)) == 1
+    cluster.wait_job(job, "COMPLETED")
+    assert len(cluster.runs(job)) == 1
     if reruns_prolog(gate):
         assert cluster.releases(job) == ["gate"]
         start = wait_for(lambda: starts_at(cluster.backup, job), "the backup's report", interval=0.3)[0]
@@ -65,6 +66,7 @@ def test_the_push_survives_when_the_primarys_whole_machine_dies(make_cluster, ga
 
 
 def test_a_backup_that_returns_to_standby_does_not_run_its_waiting_jobs_again(make_cluster, gate):
+    expect.xfail_where_slurm_loses_prologs_at_shutdown(gate)
     cluster = make_cluster(2, gate=gate, backup=True, manual=True)
     cluster["n1"].os_delay, cluster["n1"].has_agent = 0, False
     take_over(cluster)

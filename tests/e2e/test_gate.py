@@ -182,3 +182,32 @@ def test_warm_jobs_are_not_waits(make_cluster, gate):
     cluster.submit("-p", "warm")
     assert list(cluster.wait_idle().values()) == ["COMPLETED"] * 3
     assert cluster.report()["starts"] == [] and not expect.waiting_jobs(cluster)
+
+
+@pytest.mark.matrix
+def test_a_requeued_job_is_let_go_and_waits_again_as_a_new_attempt(make_cluster, gate):
+    cluster = make_cluster(1, gate=gate, manual=True)
+    job = cluster.submit()
+    cluster.wait_requested("n1")
+    expect.hub_knows(cluster, job)
+    cluster.run("scontrol", "requeue", job)
+    expect.nothing_waits(cluster)
+    cluster.skip_requeue_delay(job)
+    expect.hub_knows(cluster, job)
+    cluster["n1"].boot()
+    assert expect.started_by(cluster, job)["attempt"] == 2
+
+
+@pytest.mark.matrix
+def test_a_job_cancelled_just_before_its_node_is_up_is_not_reported_as_started(make_cluster, gate):
+    cluster = make_cluster(1, gate=gate, manual=True, has_agent=False, os_delay=0)
+    job = cluster.submit()
+    cluster.wait_requested("n1")
+    expect.hub_knows(cluster, job)
+    cluster.hub.freeze()
+    cluster.run("scancel", job)
+    cluster["n1"].boot()
+    cluster.wait_up("n1")
+    cluster.hub.thaw()
+    assert cluster.reported(job, "cancelled")["released_by"] is None
+    assert not cluster.runs()

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from lab import expect, wait_for
+from lab import expect, holds_for, wait_for
 from lab.slurm import slurm_version
 
 CHECK = "[check go]\ntype = file\npath = /go"
@@ -64,6 +64,7 @@ def test_a_hub_that_was_away_for_long_gets_its_waiting_jobs_back(make_cluster):
 
 def test_nothing_is_released_into_a_controller_that_is_shutting_down(make_cluster, holding_gate):
     """With the hub gone, a hold ends within 5 s. A job released during shutdown would show RUNNING and never run."""
+    expect.xfail_where_slurm_loses_prologs_at_shutdown(holding_gate)
     cluster = make_cluster(2, cpus=8, gate=holding_gate, manual=True, slurm_conf="SuspendTimeout=7")
     # slurmctld waits for its power programs, so one that lingers draws the shutdown out.
     cluster.site.hook("resume", '[ "$1" != n2 ] || { touch /tmp/lingering; sleep 9; exit; }')
@@ -87,3 +88,18 @@ def test_nothing_is_released_into_a_controller_that_is_shutting_down(make_cluste
     cluster.slurmctld.start()
     assert cluster.wait_idle(timeout=90) == dict.fromkeys(jobs, "COMPLETED")
     assert sorted(run.job for run in cluster.runs()) == sorted(jobs)
+
+
+@pytest.mark.matrix
+def test_plain_slurm_26_05_loses_a_job_whose_prolog_is_running_when_it_stops(make_cluster):
+    """Why the script gate has that limit too. When this fails, Slurm has changed, and the limit may be gone."""
+    cluster = make_cluster(1, gate="none", prolog="sleep 100")
+    job = cluster.submit()
+    cluster.wait_up("n1")
+    cluster.slurmctld.terminate()
+    cluster.site.script("prolog", "exit 0")
+    cluster.slurmctld.start()
+    if slurm_version() >= (26,):
+        holds_for(lambda: cluster.jobs() == {job: "RUNNING"} and not cluster.runs(), "the job is lost", 8, 0.5)
+    else:
+        assert cluster.wait_idle() == {job: "COMPLETED"} and len(cluster.runs()) == 1

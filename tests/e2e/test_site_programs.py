@@ -32,8 +32,10 @@ def test_losing_the_hub_does_not_cut_the_site_prolog_short(make_cluster, holding
 
 
 def test_a_job_whose_site_prolog_fails_is_requeued_and_does_not_run(make_cluster, holding_gate):
-    cluster = make_cluster(1, gate=holding_gate, prolog="exit 3", boot_delay=0.5)
+    cluster = make_cluster(1, gate=holding_gate, prolog=f"{SLOW_PROLOG}; exit 3", boot_delay=0.5)
     job = cluster.submit()
+    cluster.wait_requested("n1")
+    cluster.controller.write("/tmp/prolog-may-end", "")
     wait_for(lambda: cluster.job(job)["Restarts"] == "1", "the requeue", interval=0.2)
     cluster.wait_up("n1")
     holds_for(lambda: not cluster.runs(), "the job stays requeued", 1.5)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from .slurm import slurm_version
 from .util import wait_for
 
 PHASES = ["queue", "wake", "provision", "boot", "metadata", "checks", "register", "release", "launch"]
@@ -28,6 +29,12 @@ def phases_add_up(start):
     seen = [seconds for seconds in start["phases"].values() if seconds is not None]
     assert min(seen) >= 0 and start["unknown"] >= 0
     assert sum(seen) + start["unknown"] == pytest.approx(start["total"], abs=0.01)
+
+
+def xfail_where_slurm_loses_prologs_at_shutdown(gate):
+    """Plain Slurm does the same with any PrologSlurmctld: see test_restarts.py and docs/reliability.md."""
+    if gate == "script" and slurm_version() >= (26,):
+        pytest.xfail("as it stops, Slurm 26.05 kills a running prolog and loses the job's launch")
 
 
 def waiting_jobs(cluster, controller=None):
