@@ -42,8 +42,9 @@ static void fail(struct db *db, int code, const char *text)
     else if (code == SQLITE_FULL || cause == ENOSPC || cause == EDQUOT)
         db->failure = error_set(&db->why, -ENOSPC, "%s: the disk is full; make room", db->path);
     else
-        db->failure = error_set(&db->why, -EIO, "%s: %s%s%s", db->path, text, cause ? ": " : "",
-                                cause ? strerror(cause) : "");
+        db->failure =
+            error_set(&db->why, -EIO, "%s: %s%s%s; check its disk, and who may use its directory",
+                      db->path, text, cause ? ": " : "", cause ? strerror(cause) : "");
 }
 
 static bool worked(struct db *db, int code)

@@ -102,9 +102,12 @@ void store_project_releases(struct db *db, const char *node, int64_t since_usec,
     db_run(db,
            "UPDATE powerups SET released_at = (SELECT min(s.released_at) FROM start_nodes s"
            " WHERE s.node = ?1 AND s.closed_at BETWEEN up_at - ?4 AND up_at + ?5"
-           " AND s.allocated_at <= up_at)"
+           " AND s.allocated_at <= up_at AND NOT EXISTS (SELECT 1 FROM powerups e"
+           " WHERE e.node = ?1 AND e.first_at BETWEEN s.allocated_at - ?6 AND powerups.first_at - 1"
+           " AND e.up_at >= s.allocated_at))"
            " WHERE node = ?1 AND first_at BETWEEN ?2 AND ?3 AND up_at IS NOT NULL",
-           "siiii", node, since_usec, until_usec, POLL_SLACK_USEC, USEC_PER_DAY);
+           "siiiii", node, since_usec, until_usec, POLL_SLACK_USEC, USEC_PER_DAY,
+           POWERUP_LIMIT_USEC);
 }
 
 static int by_first_event(const void *a, const void *b)

@@ -225,7 +225,7 @@ static void on_node_up(struct feed *f)
     const char *boot = f->event->boot;
     bool alive = p && !p->ended_usec;
     bool same_boot = alive && boot && streq(p->boot, boot);
-    if (same_boot && p->up_usec)
+    if (alive && p->up_usec && (same_boot || p->up_usec == f->at))
         return; /* a hub that restarts sees every node anew */
     if (!same_boot && !(alive && !p->up_usec && f->at - p->first_usec < POWERUP_LIMIT_USEC))
         begin(f);

@@ -160,8 +160,21 @@ static void do_upkeep(struct store_writer *w)
     w->expire_usec = now + (more ? SLICE_DUE_USEC / 5 : EXPIRE_USEC);
 }
 
+/* Events must not be confirmed into a file that someone has moved away or deleted. */
+static void close_if_moved(struct store_writer *w)
+{
+    int moved = 0;
+    sqlite3_file_control(db_handle(w->db), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+    if (!moved)
+        return;
+    db_script(w->db, "PRAGMA wal_checkpoint(TRUNCATE)"); /* so that the moved file is whole */
+    db_close(TAKE(w->db));
+}
+
 static bool write_batch(struct store_writer *w, const struct items *batch)
 {
+    if (w->db)
+        close_if_moved(w);
     bool recovering = !w->db;
     if (recovering)
         open_store(w);

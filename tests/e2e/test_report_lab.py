@@ -10,11 +10,12 @@ from contextlib import closing
 import pytest
 
 from lab import wait_for
-from lab.machine import BUILD, merge_config
+from lab.machine import BUILD, KEY, merge_config
 from lab.systemd import SystemdMachine
 from lab.util import ROOT
 
 TOLERANCE = 0.05
+CLOCK_OFFSET = 13 * 3600
 MONITORING = ROOT / "packaging/monitoring"
 # Each delay notes when it really began and ended, since a sleep runs over on a busy machine.
 DELAY = '#!/bin/bash\nbegan=$EPOCHREALTIME\nsleep {seconds}\necho "$began $EPOCHREALTIME" > {path}\n'
@@ -48,7 +49,7 @@ def with_launch(cluster, job, *arguments):
 
 
 def test_injected_delays_show_in_their_phases(make_cluster, tmp_path):
-    cluster = make_cluster(4, power="exec", boot_delay=1.5, os_delay=1.0, clock_offset=46800, start=False)
+    cluster = make_cluster(4, power="exec", boot_delay=1.5, os_delay=1.0, clock_offset=CLOCK_OFFSET, start=False)
     check = cluster.site.script("check", DELAY.format(seconds=2, path=tmp_path / "check"))
     cluster.muster_conf = {"check slow": {"type": "command", "command": check}}
     cluster.start()
@@ -56,6 +57,7 @@ def test_injected_delays_show_in_their_phases(make_cluster, tmp_path):
 
     def measure(attempt):
         node = cluster.cloud[attempt]
+        node.agent.argv = ["bash", "-c", f"echo $EPOCHREALTIME > {tmp_path}/agent; exec muster-agent"]
         job = cluster.submit("-w", node.name)
         ran_at = cluster.wait_started(job).time
         start = with_launch(cluster, job)
@@ -63,7 +65,8 @@ def test_injected_delays_show_in_their_phases(make_cluster, tmp_path):
         assert start["unknown"] == 0 and sum(phases.values()) == pytest.approx(start["total"])
         assert [step["name"] for step in start["waited_for"]] == ["slow"]
         return {"provision": phases["provision"] - (node.booted_at - noted(cluster.dir / "out/resumed")[0]),
-                "boot": phases["boot"] - 1.0, "checks": phases["checks"] - (ended - began),
+                "boot": phases["boot"] - (noted(tmp_path / "agent")[0] - CLOCK_OFFSET - node.booted_at),
+                "checks": phases["checks"] - (ended - began),
                 "task": cluster.allocated_at(job) + start["total"] - phases["queue"] - ran_at}
 
     within_tolerance(measure)
@@ -78,7 +81,7 @@ def test_a_slow_unit_shows_under_boot(make_cluster):
         out = cluster.dir / "out"
         vm.put("/opt/slow", DELAY.format(seconds=2, path=out / "unit"), 0o755)
         shutil.copy(BUILD / "muster-agent", out)
-        vm.put("/etc/muster/key", node.key, 0o600)
+        vm.put("/etc/muster/key", cluster.controller.read(KEY), 0o600)
         vm.put("/etc/muster/muster.conf", merge_config({"agent": {
             "hub": node.role_config()["agent"]["hub"], "provider": "static", "node_name": node.name,
             "start": "unit:daemon.service"}}))
@@ -106,7 +109,8 @@ def test_a_slow_unit_shows_under_boot(make_cluster):
         began, ended = noted(cluster.dir / "out/unit")
         steps = {step["name"]: step["duration"] for step in start["waited_for"]}
         assert re.search(r"\n  boot .*\n(    .*\n)*    slow.service ", cluster.muster("report", "--job", job).stdout)
-        return {"unit": steps["slow.service"] - (ended - began), "boot": start["phases"]["boot"] - (ended - vm.booted_at)}
+        return {"unit": steps["slow.service"] - (ended - began),
+                "boot": start["phases"]["boot"] - (ended - vm.booted_at)}
 
     within_tolerance(measure)
 
@@ -152,9 +156,10 @@ def test_queueing_failures_metrics_and_a_live_backup(make_cluster):
     assert found['muster_starts_total{outcome="failed"}'] == found['muster_check_failures_total{check="gpu"}'] == 1
     assert found['muster_releases_total{by="push"}'] == found["muster_store_up"] == 1
     for phase, seconds in start["phases"].items():
-        assert found[f'muster_phase_seconds_sum{{partition="cloud",phase="{phase}"}}'] == pytest.approx(seconds, abs=0.1)
+        assert found[f'muster_phase_seconds_sum{{partition="cloud",phase="{phase}"}}'] == pytest.approx(
+            seconds, abs=0.1)
     used = "".join(path.read_text() for path in MONITORING.iterdir())
-    assert set(re.findall(r"muster_\w+", used)) <= {name.split("{")[0] for name in found}
+    assert set(re.findall(r"muster_\w+", used)) <= {*re.findall(r"muster_\w+", text)}
 
     cluster.muster("backup", "/run/copy.db")
     cluster.hub.kill()

@@ -44,7 +44,8 @@ static void test_times_as_people_type_them(UNUSED void **state)
         assert_string_equal(FORMAT_LOCAL(period.begin_usec, "%F %T"), cases[i][1]);
         assert_string_equal(FORMAT_LOCAL(period.end_usec, "%F %T"), cases[i][2] ?: cases[i][1]);
     }
-    static const char *const bad[] = {"", "7", "2026", "03/02/2026", "2026-02-30", "25:00", "soon", "1 Mar x"};
+    static const char *const bad[] = {"",           "7",     "2026", "03/02/2026",
+                                      "2026-02-30", "25:00", "soon", "1 Mar x"};
     for (size_t i = 0; i < ARRAY_LEN(bad); i++)
         if (when_parse(bad[i], now, &period, &err) != -EINVAL)
             fail_msg("'%s' was taken", bad[i]);
@@ -52,12 +53,14 @@ static void test_times_as_people_type_them(UNUSED void **state)
 
 static int by_value(const void *a, const void *b)
 {
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
 }
 
 static void add_boot(struct report *report, const char *image, int64_t at_usec, int64_t boot_usec)
 {
-    struct start start = {.last_node = "n1", .outcome = OUTCOME_STARTED, .traits.value[TRAIT_IMAGE] = image};
+    struct start start = {
+        .last_node = "n1", .outcome = OUTCOME_STARTED, .traits.value[TRAIT_IMAGE] = image};
     for (int i = AT_ALLOCATED; i <= AT_TASK; i++)
         start.milestones.at_usec[i] = at_usec + (i > AT_KERNEL ? boot_usec : 0);
     report_add_start(report, &start);
@@ -71,13 +74,15 @@ static void test_percentiles_are_those_of_sorting(UNUSED void **state)
         CLEANUP(report_freep) struct report *report = report_new(&options, "test");
         int64_t values[200];
         for (size_t i = 0; i < count; i++)
-            add_boot(report, NULL, T0, values[i] = (int64_t)(test_random(&seed) % (count % 2 ? 5 : 1000)));
+            add_boot(report, NULL, T0,
+                     values[i] = (int64_t)(test_random(&seed) % (count % 2 ? 5 : 1000)));
         qsort(values, count, sizeof *values, by_value);
         CLEANUP(subset_done) struct subset all = subset_all(report);
         CLEANUP(summary_done) struct summary s;
         summary_make(report, &all, MEASURES_ALL, &s);
         assert_int_equal(s.spreads[PHASE_BOOT].p50_usec, values[(count + 1) / 2 - 1]);
-        assert_int_equal(s.spreads[MEASURE_TOTAL].p95_usec, values[(size_t)ceil((double)count * 95 / 100) - 1]);
+        assert_int_equal(s.spreads[MEASURE_TOTAL].p95_usec,
+                         values[(size_t)ceil((double)count * 95 / 100) - 1]);
         assert_int_equal(s.spreads[PHASE_BOOT].max_usec, values[count - 1]);
         assert_int_equal(s.spreads[PHASE_QUEUE].p50_usec, UNKNOWN_USEC);
     }
@@ -105,7 +110,8 @@ static int regressions_in_200(size_t boots, int jobs_each, double factor)
                 add_boot(report, i % 2 ? "new" : "old", T0 + (int64_t)i * USEC_PER_HOUR, usec);
         }
         CLEANUP(comparison_done) struct comparison c;
-        assert_int_equal(comparison_make(report, (const char *[]){"old", "image=new"}, &c, NULL), 0);
+        assert_int_equal(comparison_make(report, (const char *[]){"old", "image=new"}, &c, NULL),
+                         0);
         assert_int_equal(c.boots[1], boots);
         assert_int_equal(c.too_thin, boots < COMPARE_MINIMUM);
         found += c.regression;
@@ -122,7 +128,8 @@ static void test_none_is_found_between_equal_samples(UNUSED void **state)
 {
     assert_int_equal(regressions_in_200(100, 1, 1), 0);
     assert_in_range(regressions_in_200(12, 1, 1), 0, 3);
-    assert_in_range(regressions_in_200(12, 30, 1), 0, 3); /* jobs that share a boot add no certainty */
+    assert_in_range(regressions_in_200(12, 30, 1), 0,
+                    3); /* jobs that share a boot add no certainty */
     assert_int_equal(regressions_in_200(9, 30, 2), 0);
 }
 
@@ -130,13 +137,22 @@ static char *rendered(const char *text, struct report_options options)
 {
     CLEANUP(report_freep) struct report *report = report_new(&options, text);
     struct step step = {PHASE_BOOT, text, T0, USEC_PER_SEC, true};
-    struct start start = {.job = text, .label = text, .nodes = text, .last_node = text, .reason = text,
-                          .note = text, .outcome = OUTCOME_FAILED, .steps = &step, .step_count = 1,
+    struct start start = {.job = text,
+                          .label = text,
+                          .nodes = text,
+                          .last_node = text,
+                          .reason = text,
+                          .note = text,
+                          .outcome = OUTCOME_FAILED,
+                          .steps = &step,
+                          .step_count = 1,
                           .milestones = {{[AT_ALLOCATED] = T0}, T0 + USEC_PER_MINUTE}};
     for (int i = 0; i < TRAIT_COUNT; i++)
         start.traits.value[i] = text;
     report_add_start(report, &start);
-    report_add_finding(report, &(struct finding){.kind = text, .text = text, .remedy = text,
+    report_add_finding(report, &(struct finding){.kind = text,
+                                                 .text = text,
+                                                 .remedy = text,
                                                  .evidence = (const char *[]){text, NULL}});
     report_add_failed_boot(report, &(struct failed_boot){text, text, text, text, text, T0});
     report_set_verdict(report, "%s", text);
@@ -152,8 +168,9 @@ static char *rendered(const char *text, struct report_options options)
 
 static void test_any_bytes_stay_text_in_every_form(UNUSED void **state)
 {
-    static const char *const pieces[] = {"<zz>", "\"", "'", "\\", "=", "|", ",", "\033[2J", "\r", "\n",
-                                         "\xc2\x9b", "\xff", "\xe2\x80\xae", "é", "%n", " ", "&"};
+    static const char *const pieces[] = {
+        "<zz>", "\"",       "'",    "\\",           "=", "|",  ",", "\033[2J", "\r",
+        "\n",   "\xc2\x9b", "\xff", "\xe2\x80\xae", "é", "%n", " ", "&"};
     uint64_t seed = 3;
     for (int round = 0; round < 150; round++) {
         char text[128], *end = text;
@@ -163,13 +180,16 @@ static void test_any_bytes_stay_text_in_every_form(UNUSED void **state)
         for (int form = 0; form <= FORMAT_PARSABLE + 1; form++) {
             bool page = form > FORMAT_PARSABLE;
             CLEANUP(freep)
-            char *output = rendered(text, (struct report_options){.format = page ? FORMAT_TEXT : form,
-                                                                  .html_path = page ? "-" : NULL,
-                                                                  .grouped = grouped, .by = TRAIT_IMAGE});
+            char *output =
+                rendered(text, (struct report_options){.format = page ? FORMAT_TEXT : form,
+                                                       .html_path = page ? "-" : NULL,
+                                                       .grouped = grouped,
+                                                       .by = TRAIT_IMAGE});
             CLEANUP(freep) char *clean = text_clean(output, SIZE_MAX, true);
             assert_string_equal(output, clean);
             assert_true(!page || !strstr(output, "<zz"));
-            JSON_AUTO json_t *parsed = form == FORMAT_JSON ? json_loads(output, 0, NULL) : json_null();
+            JSON_AUTO json_t *parsed =
+                form == FORMAT_JSON ? json_loads(output, 0, NULL) : json_null();
             assert_non_null(parsed);
         }
     }
@@ -178,11 +198,11 @@ static void test_any_bytes_stay_text_in_every_form(UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-cmocka_unit_test(test_times_as_people_type_them),
-cmocka_unit_test(test_percentiles_are_those_of_sorting),
-cmocka_unit_test(test_a_regression_of_a_tenth_is_found),
-cmocka_unit_test(test_none_is_found_between_equal_samples),
-cmocka_unit_test(test_any_bytes_stay_text_in_every_form),
+        cmocka_unit_test(test_times_as_people_type_them),
+        cmocka_unit_test(test_percentiles_are_those_of_sorting),
+        cmocka_unit_test(test_a_regression_of_a_tenth_is_found),
+        cmocka_unit_test(test_none_is_found_between_equal_samples),
+        cmocka_unit_test(test_any_bytes_stay_text_in_every_form),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

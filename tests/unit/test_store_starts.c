@@ -28,16 +28,23 @@ static size_t parse_story(const char *story, struct line *lines)
     for (char *rest = copy, *text; (text = strtok_r(rest, "\n", &rest)); count++) {
         struct line *l = memset(&lines[count], 0, sizeof *l);
         double seconds = strtod(text, &text);
-        sscanf(text, "%31s %31s %31s %31s %255[^\n]", l->words[0], l->words[1], l->words[2], l->words[3], l->data);
+        sscanf(text, "%31s %31s %31s %31s %255[^\n]", l->words[0], l->words[1], l->words[2],
+               l->words[3], l->data);
         for (char *quote; (quote = strchr(l->data, '\''));)
             *quote = '"';
         char *colon = strchr(l->words[3], ':');
-        l->event = (struct event){l->words[0], T0 + (int64_t)(seconds * 1000) * USEC_PER_MSEC,
-                                  word_or_null(l->words[1]), word_or_null(l->words[2]), 0,
-                                  word_or_null(l->words[3]), colon ? colon[1] - '0' : 1, NULL};
+        l->event = (struct event){l->words[0],
+                                  T0 + (int64_t)(seconds * 1000) * USEC_PER_MSEC,
+                                  word_or_null(l->words[1]),
+                                  word_or_null(l->words[2]),
+                                  0,
+                                  word_or_null(l->words[3]),
+                                  colon ? colon[1] - '0' : 1,
+                                  NULL};
         if (colon)
             *colon = '\0';
-        if (l->event.boot && !streq(l->event.type, EVENT_BOOT) && !streq(l->event.type, EVENT_NODE_UP))
+        if (l->event.boot && !streq(l->event.type, EVENT_BOOT) &&
+            !streq(l->event.type, EVENT_NODE_UP))
             l->event.seq = 1 + (int64_t)(seconds * 1000);
     }
     return count;
@@ -98,12 +105,14 @@ static char *describe(struct report *report, bool usage)
     }
     struct usage spent = report_usage(report);
     for (int i = 0; usage && i < SPENT_COUNT; i++)
-        fprintf(out, spent.known[i] ? "%s%s %.0f" : "%s%s ?", i ? ", " : "", spent_names[i], spent.hours[i] * 3600);
+        fprintf(out, spent.known[i] ? "%s%s %.0f" : "%s%s ?", i ? ", " : "", spent_names[i],
+                spent.hours[i] * 3600);
     fclose(out);
     return text;
 }
 
-static void expect_of_stores(const char *const *stories, size_t count, bool usage, const char *expected)
+static void expect_of_stores(const char *const *stories, size_t count, bool usage,
+                             const char *expected)
 {
     for (uint64_t seed = 0; seed <= SHUFFLES; seed++) {
         CLEANUP(test_directory_remove) char *directory = test_directory();
@@ -129,7 +138,9 @@ static void expect(const char *story, const char *expected)
 }
 
 #define WAIT "10 job_wait - - 7 {'nodes': 'n1'}\n"
-#define INFO "10.5 job_info - - 7 {'submitted_usec': 1772409602000000, 'eligible_usec': 1772409608000000}\n"
+#define INFO                                                                     \
+    "10.5 job_info - - 7 {'submitted_usec': 1772409602000000, 'eligible_usec': " \
+    "1772409608000000}\n"
 #define RESUME "11 resume n1\n"
 #define BOOT "30 boot n1 a\n60 agent_start n1 a\n62 identity n1 a\n65 checks_passed n1 a\n"
 #define UP "69 node_up n1 a\n"
@@ -164,7 +175,8 @@ static void test_repeats_after_a_restart_change_nothing(UNUSED void **state)
 
 static void test_the_last_word_on_a_release_stands(UNUSED void **state)
 {
-    expect(WHOLE "70 job_release n1 - 7 {'by': 'poll'}\n71 job_wait - - 7 {'nodes': 'n1'}", AS_USUAL);
+    expect(WHOLE "70 job_release n1 - 7 {'by': 'poll'}\n71 job_wait - - 7 {'nodes': 'n1'}",
+           AS_USUAL);
     expect(WAIT RESUME UP RELEASE "75 job_end - - 7 {'outcome': 'cancelled'}",
            "7:1 n1 cancelled -: ? 1 ? ? ? ? ? ? ? = 65");
     expect(WHOLE "81 job_end - - 7 {'outcome': 'cancelled'}", AS_USUAL);
@@ -174,10 +186,13 @@ static void test_the_last_word_on_a_release_stands(UNUSED void **state)
            "7:1 n1 started timeout: 2 1 19 30 2 3 4 ? ? = 72");
 }
 
-static void test_the_node_that_was_up_last_is_shown_and_any_task_ends_the_launch(UNUSED void **state)
+static void
+test_the_node_that_was_up_last_is_shown_and_any_task_ends_the_launch(UNUSED void **state)
 {
-#define TWO "10 job_wait - - 7 {'nodes': 'n[0-1]'}\n" INFO RESUME BOOT UP \
-    "11 resume n0\n20 boot n0 b\n21 agent_start n0 b\n22 node_up n0 b\n80 task n0 b 7\n95 task n1 a 7\n"
+#define TWO                                                                                      \
+    "10 job_wait - - 7 {'nodes': 'n[0-1]'}\n" INFO RESUME BOOT UP                                \
+    "11 resume n0\n20 boot n0 b\n21 agent_start n0 b\n22 node_up n0 b\n80 task n0 b 7\n95 task " \
+    "n1 a 7\n"
     expect(TWO RELEASE, AS_USUAL);
     expect(TWO, "7:1 n1 started -: 2 1 19 30 2 3 4 ? ? = 72");
 }
@@ -227,7 +242,8 @@ static void test_two_stores_read_as_one(UNUSED void **state)
                                     "61 job_wait - - 7 {'nodes': 'n1'}\n" BOOT UP RELEASE TASK};
     expect_of_stores(takeover, 2, false, AS_USUAL);
     expect_of_stores(takeover, 2, true, "booting 58, waiting 5, failing 0, idle 0");
-    expect_of_stores((const char *[]){WAIT INFO RESUME BOOT UP RELEASE, BOOT TASK}, 2, false, AS_USUAL);
+    expect_of_stores((const char *[]){WAIT INFO RESUME BOOT UP RELEASE, BOOT TASK}, 2, false,
+                     AS_USUAL);
     expect_of_stores((const char *[]){WHOLE, BOOT UP TASK}, 2, false, AS_USUAL);
     expect_of_stores((const char *[]){WHOLE, WHOLE}, 2, false, AS_USUAL);
 }
@@ -235,12 +251,13 @@ static void test_two_stores_read_as_one(UNUSED void **state)
 static void test_node_time(UNUSED void **state)
 {
     expect_of_stores(
-        (const char *[]){WHOLE "90 idle n1 a\n95 task n1 a 8\n100 idle n1 a\n400 suspend n1\n"
-                               "500 resume n1\n520 node_failed n1 - - {'class': 'timeout'}\n540 suspend n1\n"
-                               "600 resume n1\n610 power_failed n1 - - {'class': 'stockout'}"},
+        (const char *[]){
+            WHOLE "90 idle n1 a\n95 task n1 a 8\n100 idle n1 a\n400 suspend n1\n"
+                  "500 resume n1\n520 node_failed n1 - - {'class': 'timeout'}\n540 suspend n1\n"
+                  "600 resume n1\n610 power_failed n1 - - {'class': 'stockout'}"},
         1, true, "booting 58, waiting 5, failing 40, idle 300");
-    expect_of_stores((const char *[]){WAIT RESUME "69 node_up n1\n" RELEASE "400 suspend n1"}, 1, true,
-                     "booting 58, waiting 5, failing 0, idle ?");
+    expect_of_stores((const char *[]){WAIT RESUME "69 node_up n1\n" RELEASE "400 suspend n1"}, 1,
+                     true, "booting 58, waiting 5, failing 0, idle ?");
 }
 
 static void add_live(const struct start *start, void *report)
@@ -257,8 +274,10 @@ static void test_the_metrics_see_what_the_store_does(UNUSED void **state)
     CLEANUP(report_freep) struct report *report = report_new(&options, "test");
     CLEANUP(live_starts_done) struct live_starts live = {.finished = add_live, .arg = report};
     struct line lines[LINE_LIMIT];
-    size_t count = parse_story("1 resume n1\n2 node_up n1\n3 suspend n1\n" WAIT INFO RESUME BOOT UP RELEASE
-                               "80 task n1 a - {'job': '7'}", lines);
+    size_t count =
+        parse_story("1 resume n1\n2 node_up n1\n3 suspend n1\n" WAIT INFO RESUME BOOT UP RELEASE
+                    "80 task n1 a - {'job': '7'}",
+                    lines);
     for (size_t i = 0; i < count; i++) {
         JSON_AUTO json_t *data = lines[i].event.data = json_loads(lines[i].data, 0, NULL);
         live_starts_event(&live, &lines[i].event);
@@ -272,12 +291,15 @@ static void test_retention_takes_the_old_from_every_table(UNUSED void **state)
 {
     CLEANUP(test_directory_remove) char *directory = test_directory();
     CLEANUP(freep) char *path = xasprintf("%s/db", directory);
-    store_story(path, WHOLE "900010 job_wait - - 8 {'nodes': 'n1'}\n900050 node_up n1\n"
-                            "900051 job_release n1 - 8 {'by': 'poll'}", 0);
+    store_story(path,
+                WHOLE "900010 job_wait - - 8 {'nodes': 'n1'}\n900050 node_up n1\n"
+                      "900051 job_release n1 - 8 {'by': 'poll'}",
+                0);
     CLEANUP(db_closep) struct db *db = NULL;
     assert_int_equal(db_open_for_writing(path, &db, NULL), 0);
-    const char *rows = "SELECT (SELECT count(*) FROM events) * 1000 + (SELECT count(*) FROM starts) * 100"
-                       " + (SELECT count(*) FROM powerups) * 10 + (SELECT count(*) FROM start_nodes)";
+    const char *rows =
+        "SELECT (SELECT count(*) FROM events) * 1000 + (SELECT count(*) FROM starts) * 100"
+        " + (SELECT count(*) FROM powerups) * 10 + (SELECT count(*) FROM start_nodes)";
     assert_false(store_expire(db, T0 + 1000 * USEC_PER_DAY, 30 * USEC_PER_DAY));
     assert_int_equal(db_run(db, rows, ""), 13222);
     assert_false(store_expire(db, T0 + 11 * USEC_PER_DAY, USEC_PER_DAY));
@@ -287,19 +309,19 @@ static void test_retention_takes_the_old_from_every_table(UNUSED void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-cmocka_unit_test(test_a_whole_start),
-cmocka_unit_test(test_what_was_not_seen_is_unknown),
-cmocka_unit_test(test_repeats_after_a_restart_change_nothing),
-cmocka_unit_test(test_the_last_word_on_a_release_stands),
-cmocka_unit_test(test_the_node_that_was_up_last_is_shown_and_any_task_ends_the_launch),
-cmocka_unit_test(test_jobs_that_join_and_jobs_that_never_waited),
-cmocka_unit_test(test_a_requeue_is_a_new_attempt),
-cmocka_unit_test(test_ids_and_names_that_come_back),
-cmocka_unit_test(test_a_vm_that_wakes_has_no_new_kernel),
-cmocka_unit_test(test_two_stores_read_as_one),
-cmocka_unit_test(test_node_time),
-cmocka_unit_test(test_the_metrics_see_what_the_store_does),
-cmocka_unit_test(test_retention_takes_the_old_from_every_table),
+        cmocka_unit_test(test_a_whole_start),
+        cmocka_unit_test(test_what_was_not_seen_is_unknown),
+        cmocka_unit_test(test_repeats_after_a_restart_change_nothing),
+        cmocka_unit_test(test_the_last_word_on_a_release_stands),
+        cmocka_unit_test(test_the_node_that_was_up_last_is_shown_and_any_task_ends_the_launch),
+        cmocka_unit_test(test_jobs_that_join_and_jobs_that_never_waited),
+        cmocka_unit_test(test_a_requeue_is_a_new_attempt),
+        cmocka_unit_test(test_ids_and_names_that_come_back),
+        cmocka_unit_test(test_a_vm_that_wakes_has_no_new_kernel),
+        cmocka_unit_test(test_two_stores_read_as_one),
+        cmocka_unit_test(test_node_time),
+        cmocka_unit_test(test_the_metrics_see_what_the_store_does),
+        cmocka_unit_test(test_retention_takes_the_old_from_every_table),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

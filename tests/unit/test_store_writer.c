@@ -42,7 +42,8 @@ static int tear_down(void **state)
 
 static void start(struct rig *rig)
 {
-    assert_int_equal(store_writer_new(rig->loop, rig->config, rig->directory, &rig->writer, NULL), 0);
+    assert_int_equal(store_writer_new(rig->loop, rig->config, rig->directory, &rig->writer, NULL),
+                     0);
 }
 
 static void on_flushed(bool stored, void *arg)
@@ -64,7 +65,8 @@ static void append(struct rig *rig, const char *type, const char *node, int64_t 
 {
     CLEANUP(freep) char *text = memset(xcalloc(padding + 1, 1), 'x', padding);
     JSON_AUTO json_t *data = json_pack("{s:s}", "text", text);
-    store_append(rig->writer, &(struct event){type, clock_wall_usec(), node, "b", seq, NULL, 0, data});
+    store_append(rig->writer,
+                 &(struct event){type, clock_wall_usec(), node, "b", seq, NULL, 0, data});
 }
 
 static int64_t events_in(const struct rig *rig)
@@ -156,6 +158,21 @@ static void test_what_overflows_the_queue_is_not_confirmed(void **state)
     assert_true(flush(rig));
 }
 
+static void test_a_store_that_is_moved_away_is_whole_and_a_new_one_begins(void **state)
+{
+    struct rig *rig = *state;
+    start(rig);
+    append(rig, EVENT_READY, "n1", 1, 0);
+    append(rig, EVENT_READY, "n1", 2, 0);
+    assert_true(flush(rig));
+    CLEANUP(freep) char *moved = xasprintf("%s/moved", rig->directory);
+    assert_int_equal(rename(rig->path, moved), 0);
+    append(rig, EVENT_READY, "n1", 3, 0);
+    assert_true(flush(rig));
+    assert_int_equal(events_in(rig), 1);
+    assert_int_equal(events_in(&(struct rig){.path = moved}), 2);
+}
+
 static void expect_left_alone(struct rig *rig, const char *complaint)
 {
     CLEANUP(freep) char *before = NULL;
@@ -224,12 +241,13 @@ static void test_a_damaged_store_is_left_alone_until_it_is_moved_away(void **sta
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-TEST(test_a_confirmed_event_is_there_once_and_open_boots_come_back),
-TEST(test_a_reader_never_holds_up_the_writer),
-TEST(test_a_full_disk_confirms_nothing_and_the_hubs_events_wait_for_room),
-TEST(test_what_overflows_the_queue_is_not_confirmed),
-TEST(test_a_newer_or_foreign_store_is_left_alone),
-TEST(test_a_damaged_store_is_left_alone_until_it_is_moved_away),
+        TEST(test_a_confirmed_event_is_there_once_and_open_boots_come_back),
+        TEST(test_a_reader_never_holds_up_the_writer),
+        TEST(test_a_full_disk_confirms_nothing_and_the_hubs_events_wait_for_room),
+        TEST(test_what_overflows_the_queue_is_not_confirmed),
+        TEST(test_a_store_that_is_moved_away_is_whole_and_a_new_one_begins),
+        TEST(test_a_newer_or_foreign_store_is_left_alone),
+        TEST(test_a_damaged_store_is_left_alone_until_it_is_moved_away),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,7 +5,8 @@
 #define NO (-1)
 
 /* Milestones and phases in whole seconds; NO is not seen. */
-static void expect(const int seen[MILESTONE_COUNT], int ended, const int phases[PHASE_COUNT], int total)
+static void expect(const int seen[MILESTONE_COUNT], int ended, const int phases[PHASE_COUNT],
+                   int total)
 {
     struct milestones m = {.ended_usec = ended == NO ? 0 : T0 + ended * USEC_PER_SEC};
     for (int i = 0; i < MILESTONE_COUNT; i++)
@@ -13,37 +14,46 @@ static void expect(const int seen[MILESTONE_COUNT], int ended, const int phases[
     struct timeline t;
     timeline_from_milestones(&m, &t, NULL);
     for (int i = 0; i < PHASE_COUNT; i++)
-        assert_int_equal(t.phase_usec[i], phases[i] == NO ? UNKNOWN_USEC : phases[i] * USEC_PER_SEC);
+        assert_int_equal(t.phase_usec[i],
+                         phases[i] == NO ? UNKNOWN_USEC : phases[i] * USEC_PER_SEC);
     assert_int_equal(t.total_usec, total == NO ? UNKNOWN_USEC : total * USEC_PER_SEC);
 }
 
 static void test_each_phase_is_the_gap_between_its_milestones(UNUSED void **state)
 {
     expect((int[]){0, 1, 3, 6, 10, 15, 21, 28, 36, 45}, NO, (int[]){1, 2, 3, 4, 5, 6, 7, 8, 9}, 45);
-    expect((int[]){0, 1, 3, NO, NO, NO, NO, 28, 36, NO}, NO, (int[]){1, 2, NO, NO, NO, NO, NO, 8, NO}, 36);
-    expect((int[]){NO, 1, NO, NO, NO, NO, NO, NO, NO, NO}, NO, (int[]){NO, NO, NO, NO, NO, NO, NO, NO, NO}, NO);
+    expect((int[]){0, 1, 3, NO, NO, NO, NO, 28, 36, NO}, NO,
+           (int[]){1, 2, NO, NO, NO, NO, NO, 8, NO}, 36);
+    expect((int[]){NO, 1, NO, NO, NO, NO, NO, NO, NO, NO}, NO,
+           (int[]){NO, NO, NO, NO, NO, NO, NO, NO, NO}, NO);
 }
 
 static void test_a_job_that_joins_a_boot_counts_only_what_came_after(UNUSED void **state)
 {
-    expect((int[]){7, 8, NO, 6, 10, 15, 21, 28, 36, 45}, NO, (int[]){1, 0, 0, 2, 5, 6, 7, 8, 9}, 38);
+    expect((int[]){7, 8, NO, 6, 10, 15, 21, 28, 36, 45}, NO, (int[]){1, 0, 0, 2, 5, 6, 7, 8, 9},
+           38);
 }
 
 static void test_checks_that_end_after_the_node_is_up_delay_nothing(UNUSED void **state)
 {
-    expect((int[]){0, 1, 3, 6, 10, 15, 99, 28, 36, 45}, NO, (int[]){1, 2, 3, 4, 5, 13, 0, 8, 9}, 45);
+    expect((int[]){0, 1, 3, 6, 10, 15, 99, 28, 36, 45}, NO, (int[]){1, 2, 3, 4, 5, 13, 0, 8, 9},
+           45);
 }
 
 static void test_a_release_stamped_after_the_task_makes_no_zero(UNUSED void **state)
 {
-    expect((int[]){0, 1, 3, 6, 10, 15, 21, 28, 46, 45}, NO, (int[]){1, 2, 3, 4, 5, 6, 7, 17, NO}, 45);
-    expect((int[]){0, 1, 3, 6, 10, 15, 21, 28, 99, 45}, NO, (int[]){1, 2, 3, 4, 5, 6, 7, NO, NO}, 45);
-    expect((int[]){0, 1, 3, 6, 10, 15, 21, 98, 99, 45}, NO, (int[]){1, 2, 3, 4, 5, 6, NO, NO, NO}, 45);
+    expect((int[]){0, 1, 3, 6, 10, 15, 21, 28, 46, 45}, NO, (int[]){1, 2, 3, 4, 5, 6, 7, 17, NO},
+           45);
+    expect((int[]){0, 1, 3, 6, 10, 15, 21, 28, 99, 45}, NO, (int[]){1, 2, 3, 4, 5, 6, 7, NO, NO},
+           45);
+    expect((int[]){0, 1, 3, 6, 10, 15, 21, 98, 99, 45}, NO, (int[]){1, 2, 3, 4, 5, 6, NO, NO, NO},
+           45);
 }
 
 static void test_a_failed_start_ends_when_it_was_given_up(UNUSED void **state)
 {
-    expect((int[]){0, 1, 3, 6, 10, 15, 70, 80, NO, NO}, 60, (int[]){1, 2, 3, 4, 5, NO, NO, NO, NO}, 60);
+    expect((int[]){0, 1, 3, 6, 10, 15, 70, 80, NO, NO}, 60, (int[]){1, 2, 3, 4, 5, NO, NO, NO, NO},
+           60);
 }
 
 static struct milestones random_milestones(uint64_t *seed)
