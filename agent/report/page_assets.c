@@ -80,7 +80,8 @@ const char page_style[] =
     ".n{display:none}table{font-size:.8rem}th,td{padding:.25rem "
     ".3rem}.fall>span{grid-column:1/3}.axis span:nth-child(2):not(:last-child){display:none}}"
     "@media print{body{max-width:none;font-size:11px;padding:0}.scroll{overflow:visible}"
-    "th button:after{content:''}td.b{min-width:6rem}h2,h3,h2+p{break-after:avoid}"
+    "table,.dense{font-size:9px}th,td{padding:.15rem .25rem}td{white-space:normal}"
+    "th button:after{content:none}td.b{min-width:6rem}h2,h3,h2+p{break-after:avoid}"
     ".finding,.cards>div,.plot,.fall,tr{break-inside:avoid}}";
 
 const char page_script[] =
