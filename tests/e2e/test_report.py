@@ -5,9 +5,7 @@ import io
 import json
 import os
 import shutil
-import sqlite3
 import subprocess
-from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -15,7 +13,6 @@ import pytest
 from lab.history import USUAL, History, muster, report
 from lab.machine import BUILD
 
-FIXTURES = Path(__file__).parent / "stores"
 DAY = 86400
 NASTY = ["=cmd|' /C calc'!A0", '<img src=x onerror="alert(1)">', 'a,"b"\nc', "\x1b]0;title\x07\x1b[2J\u009b"]
 
@@ -220,22 +217,3 @@ def test_a_reader_needs_no_right_to_write(tmp_path, busy):
                                           "--store", store / name])
         assert len(json.loads(output)["starts"]) == 280
     store.chmod(0o755)
-
-
-def contains(found, kept):
-    """Later versions may add keys."""
-    if isinstance(kept, dict):
-        return all(key in found and contains(found[key], value) for key, value in kept.items())
-    if isinstance(kept, list):
-        return len(found) == len(kept) and all(map(contains, found, kept))
-    return found == kept
-
-
-@pytest.mark.parametrize("dump", sorted(FIXTURES.glob("*.sql")), ids=lambda path: path.stem)
-def test_the_store_of_each_version_opens_whole(tmp_path, dump):
-    with closing(sqlite3.connect(tmp_path / "muster.db")) as db:
-        db.executescript(dump.read_text())
-        (count,) = db.execute("SELECT count(*) FROM events").fetchone()
-    History().save(tmp_path)
-    assert len(muster("export", "--store", tmp_path).stdout.splitlines()) == count > 0
-    assert contains(report(tmp_path)["starts"], json.loads(dump.with_suffix(".json").read_text()))

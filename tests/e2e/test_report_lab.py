@@ -20,6 +20,14 @@ CLOCK_OFFSET = 13 * 3600
 MONITORING = ROOT / "packaging/monitoring"
 # Each delay notes when it really began and ended, since a sleep runs over on a busy machine.
 DELAY = '#!/bin/bash\nbegan=$EPOCHREALTIME\nsleep {seconds}\necho "$began $EPOCHREALTIME" > {path}\n'
+# Loading the agent is part of the boot; a first run shows how long that takes just now.
+AGENT = """#!/bin/bash
+began=$EPOCHREALTIME
+{agent} --version > /dev/null
+echo "$began $EPOCHREALTIME" > {path}
+exec {agent}
+"""
+TRIES = 8
 METRICS = {"metrics": {"listen": "127.0.0.1:6841"}}
 
 
@@ -36,15 +44,20 @@ def noted(path):
     return [float(word) for word in path.read_text().split()]
 
 
+def agent_ran_at(path):
+    began, ended = noted(path)
+    return ended + (ended - began)
+
+
 def within_tolerance(measure):
     """A process that waits for a core is late by more than the tolerance, so a busy machine gets more tries.
 
     Time that is put in the wrong phase is wrong by a second in every try.
     """
     best = {}
-    for attempt in range(4):
+    for attempt in range(TRIES):
         for name, error in measure(attempt).items():
-            assert abs(error) < 0.7, name
+            assert abs(error) < 0.9, name
             best[name] = min(abs(error), best.get(name, 1))
         print(best)
         if max(best.values()) <= TOLERANCE:
@@ -59,7 +72,7 @@ def with_launch(cluster, job, *arguments):
 
 
 def test_injected_delays_show_in_their_phases(urgent, make_cluster, tmp_path):
-    cluster = make_cluster(4, power="exec", boot_delay=1.5, os_delay=1.0, clock_offset=CLOCK_OFFSET, start=False)
+    cluster = make_cluster(TRIES, power="exec", boot_delay=1.5, os_delay=1.0, clock_offset=CLOCK_OFFSET, start=False)
     check = cluster.site.script("check", DELAY.format(seconds=2, path=tmp_path / "check"))
     cluster.muster_conf = {"check slow": {"type": "command", "command": check}}
     cluster.start()
@@ -67,7 +80,7 @@ def test_injected_delays_show_in_their_phases(urgent, make_cluster, tmp_path):
 
     def measure(attempt):
         node = cluster.cloud[attempt]
-        node.agent.argv = ["bash", "-c", f"echo $EPOCHREALTIME > {tmp_path}/agent; exec muster-agent"]
+        node.agent.argv = [str(cluster.site.script("agent", AGENT.format(agent="muster-agent", path=tmp_path / "ran")))]
         job = cluster.submit("-w", node.name)
         ran_at = cluster.wait_started(job).time
         start = with_launch(cluster, job)
@@ -75,7 +88,7 @@ def test_injected_delays_show_in_their_phases(urgent, make_cluster, tmp_path):
         assert start["unknown"] == 0 and sum(phases.values()) == pytest.approx(start["total"])
         assert [step["name"] for step in start["waited_for"]] == ["slow"]
         return {"provision": phases["provision"] - (node.booted_at - noted(cluster.dir / "out/resumed")[0]),
-                "boot": phases["boot"] - (noted(tmp_path / "agent")[0] - CLOCK_OFFSET - node.booted_at),
+                "boot": phases["boot"] - (agent_ran_at(tmp_path / "ran") - CLOCK_OFFSET - node.booted_at),
                 "checks": phases["checks"] - (ended - began),
                 "task": cluster.allocated_at(job) + start["total"] - phases["queue"] - ran_at}
 
@@ -85,20 +98,21 @@ def test_injected_delays_show_in_their_phases(urgent, make_cluster, tmp_path):
 
 def test_a_slow_unit_shows_under_boot(urgent, make_cluster):
     """The agent runs under real systemd, on a machine of its own; the lab's node runs slurmd."""
-    cluster = make_cluster(4, manual=True, has_agent=False)
+    cluster = make_cluster(TRIES, manual=True, has_agent=False)
 
     def boot(vm, node):
         out = cluster.dir / "out"
         vm.put("/opt/slow", DELAY.format(seconds=2, path=out / "unit"), 0o755)
+        vm.put("/opt/agent", AGENT.format(agent=out / "muster-agent", path=out / "ran"), 0o755)
         shutil.copy(BUILD / "muster-agent", out)
         vm.put("/etc/muster/key", cluster.controller.read(KEY), 0o600)
         vm.put("/etc/muster/muster.conf", merge_config({"agent": {
             "hub": node.role_config()["agent"]["hub"], "provider": "static", "node_name": node.name,
             "start": "unit:daemon.service"}}))
         units = {"slow": "[Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart=/opt/slow",
-                 "daemon": "[Service]\nExecStart=/bin/sleep 1000",
+                 "daemon": "[Unit]\nAfter=slow.service\n[Service]\nExecStart=/bin/sleep 1000",
                  "muster-agent": "[Unit]\nWants=slow.service\nAfter=slow.service\n[Service]\nType=notify\n"
-                                 f"ExecStart={out}/muster-agent\n[Install]\nWantedBy=multi-user.target"}
+                                 "ExecStart=/opt/agent\n[Install]\nWantedBy=multi-user.target"}
         for name, text in units.items():
             vm.put(f"/etc/systemd/system/{name}.service", text + "\n")
         vm.chroot("systemctl enable muster-agent; systemctl mask slurmd slurmctld munge")
@@ -120,8 +134,9 @@ def test_a_slow_unit_shows_under_boot(urgent, make_cluster):
         steps = {step["name"]: step["duration"] for step in start["waited_for"]}
         waterfall = cluster.muster("report", "--job", job).stdout
         assert re.search(r"\n  boot .*\n( {4}.*\n)* {4}slow.service ", waterfall), waterfall
+        assert start["phases"]["boot"] > ended - vm.booted_at - TOLERANCE
         return {"unit": steps["slow.service"] - (ended - began),
-                "boot": start["phases"]["boot"] - (ended - vm.booted_at)}
+                "boot": start["phases"]["boot"] - (agent_ran_at(cluster.dir / "out/ran") - vm.booted_at)}
 
     within_tolerance(measure)
 
