@@ -45,6 +45,19 @@ void report_add_stall(struct report *report, const struct stall *stall)
                                FORMAT_LOCAL(stall->at_usec, "%F %T"), stall->jobs);
 }
 
+void report_take_fleet(struct report *report, struct report *from)
+{
+    for (size_t i = 0; i < from->kind_count; i++)
+        memcpy(report_kind(report, &from->kinds[i]->traits)->spent_usec, from->kinds[i]->spent_usec,
+               sizeof from->kinds[i]->spent_usec);
+    report->lives = from->lives;
+    memcpy(report->lives_unknown, from->lives_unknown, sizeof from->lives_unknown);
+    report->stockouts = from->stockouts;
+    report->stalls = from->stalls;
+    report->skews = from->skews;
+    from->stockouts = from->stalls = from->skews = (struct map){0};
+}
+
 static char *keep(const char *text, bool keep_lines)
 {
     return is_empty(text) ? NULL : text_clean(text, OUTPUT_LIMIT, keep_lines);

@@ -34,6 +34,9 @@ void report_add_node_life(struct report *report, const struct node_life *life);
 void report_add_stall(struct report *report, const struct stall *stall);
 void report_add_failed_boot(struct report *report, const struct failed_boot *boot);
 
+/* Moves the lives and stalls of a report that was filled apart, to one that has none. */
+void report_take_fleet(struct report *report, struct report *from);
+
 /* Adds the findings that follow from all that was added. */
 void report_find(struct report *report);
 

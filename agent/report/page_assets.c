@@ -14,7 +14,7 @@ const char page_style[] =
     "h2{font-size:1.2rem;margin:2.2rem 0 .2rem}h3{font-size:1rem;margin:1.4rem 0 .3rem}"
     "p{margin:.3rem 0}.dim,footer{color:var(--dim);font-size:.88rem}footer{margin-top:2.5rem}"
     ".tiles,.cards{display:grid;gap:.7rem;margin:1rem 0}"
-    ".tiles{grid-template-columns:repeat(auto-fit,minmax(9rem,1fr))}"
+    ".tiles{display:flex;flex-wrap:wrap;white-space:nowrap}.tiles div{flex:auto}"
     ".cards{grid-template-columns:repeat(auto-fill,minmax(17rem,1fr))}"
     ".tiles div,.cards>div,.finding{background:var(--card);border-radius:6px;padding:.6rem .8rem}"
     ".tiles b{display:block;font-size:1.4rem}.cards h3,.finding h3{margin:0}"

@@ -10,7 +10,7 @@
 #define STATEMENT_LIMIT 64
 #define TRAITS_LIMIT (1 << 24)
 #define BUSY_MSEC 2000
-#define DAMAGE_SEARCH_USEC (2 * USEC_PER_SEC)
+#define DAMAGE_SEARCH_USEC USEC_PER_SEC
 
 struct db {
     sqlite3 *handle;
@@ -111,7 +111,7 @@ static int past_deadline(void *deadline_usec)
     return clock_monotonic_usec() > *(int64_t *)deadline_usec;
 }
 
-/* Reading all of a large store would keep agents waiting, so the search has a deadline. Damage
+/* Reading all of a large store would delay the hub's start, so the search has a deadline. Damage
  * beyond it stops the writer when it is met. */
 static void search_for_damage(struct db *db)
 {

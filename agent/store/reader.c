@@ -1,5 +1,7 @@
 #include "store/reader.h"
 
+#include <pthread.h>
+
 #include "core/map.h"
 #include "report/fleet.h"
 #include "store/jobs.h"
@@ -71,17 +73,50 @@ static void read_starts(const struct db_set *stores, const struct selection *sel
     map_done(&merged, NULL);
 }
 
+/* The nodes' side is as much to read as the starts, so a thread does it, on its own connections. */
+struct fleet_reading {
+    const struct db_set *stores;
+    const struct selection *selection;
+    struct report *report;
+    int result;
+    struct error err;
+};
+
+static void *read_fleet(void *arg)
+{
+    struct fleet_reading *f = arg;
+    size_t count = f->stores->count;
+    CLEANUP(db_set_done) struct db_set own = {xcalloc(count, sizeof *own.items), count};
+    for (size_t i = 0; f->result >= 0 && i < count; i++)
+        f->result = db_open_for_reading(db_path(f->stores->items[i]), &own.items[i], &f->err);
+    if (f->result >= 0)
+        store_read_fleet(&own, f->selection, f->report);
+    for (size_t i = 0; f->result >= 0 && i < count; i++)
+        f->result = db_check(own.items[i], &f->err);
+    return NULL;
+}
+
 int store_read_report(const struct db_set *stores, const struct report_options *options,
                       struct report *report, struct error *err)
 {
     const struct selection *selection = &options->selection;
+    CLEANUP(report_freep) struct report *nodes = report_new(options, "");
+    struct fleet_reading fleet = {.stores = stores, .selection = selection, .report = nodes};
+    bool with_fleet =
+        !selection->jobs.count && !selection->outcomes; /* its hours are no one job's */
+    pthread_t thread;
+    bool apart = with_fleet && pthread_create(&thread, NULL, read_fleet, &fleet) == 0;
     if (report_options_want_waterfalls(options))
         store_read_waterfalls(stores, selection, report);
     else
         read_starts(stores, selection, report);
-    /* A node's hours are not any one job's. */
-    if (!selection->jobs.count && !selection->outcomes)
-        store_read_fleet(stores, selection, report);
+    if (apart)
+        pthread_join(thread, NULL);
+    else if (with_fleet)
+        read_fleet(&fleet);
+    if (fleet.result < 0)
+        return error_set(err, fleet.result, "%s", fleet.err.text);
+    report_take_fleet(report, nodes);
 
     for (size_t i = 0; i < stores->count; i++) {
         struct db *db = stores->items[i];
