@@ -6,6 +6,7 @@ The seed fixes the jobs, the faults, their order and their lengths. What each fa
 import contextlib
 import http.client
 import random
+import subprocess
 import threading
 import time
 from collections import Counter, defaultdict
@@ -41,6 +42,7 @@ class Outcome:
     cancelled: int = 0
     rerun: int = 0          # Slurm or the operator requeued it after it had begun.
     releases: Counter = field(default_factory=Counter)
+    hung_stops: int = 0
     acknowledged: int = 0
     violations: list = field(default_factory=list)
 
@@ -193,7 +195,12 @@ class Chaos:
         node.set_clock(node.agent, draw.randint(-86400, 86400))
 
     def restart_slurmctld(self, seconds, _):
-        self.cluster.slurmctld.terminate()
+        try:
+            self.cluster.slurmctld.terminate(timeout=20)
+        except subprocess.TimeoutExpired:
+            # As systemd would. Slurm 22.05 can hang after saving its state if many prologs were running.
+            self.outcome.hung_stops += 1
+            self.cluster.slurmctld.kill()
         time.sleep(seconds / 3)
         self.cluster.slurmctld.start()
 

@@ -359,11 +359,11 @@ class Service:
         self.process.kill()
         return self.process.wait(60)
 
-    def terminate(self):
+    def terminate(self, timeout=60):
         """SIGTERM; returns the exit status."""
         self.process.terminate()
         self.thaw()
-        return self.process.wait(60)
+        return self.process.wait(timeout)
 
     def freeze(self):
         self.signal(signal.SIGSTOP)
