@@ -79,10 +79,16 @@ static void measure_difference(const struct report *report, const struct subset 
     d->change = d->low_usec > 0 ? CHANGE_SLOWER : d->high_usec < 0 ? CHANGE_FASTER : CHANGE_NONE;
 }
 
+/* More would not change the answer, for a difference worth a finding. */
+static struct subset latest_boots(const struct report *report, const struct subset *all)
+{
+    size_t count = MIN(all->count, 50000);
+    return one_for_each_boot(report, &(struct subset){all->rows + all->count - count, count});
+}
+
 enum change subsets_differ(const struct report *report, const struct subset sides[2], int measure)
 {
-    struct subset boots[] = {one_for_each_boot(report, &sides[0]),
-                             one_for_each_boot(report, &sides[1])};
+    struct subset boots[] = {latest_boots(report, &sides[0]), latest_boots(report, &sides[1])};
     struct difference difference = {.measure = measure};
     measure_difference(report, boots, &difference);
     subset_done(&boots[0]);

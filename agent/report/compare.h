@@ -39,7 +39,7 @@ int comparison_make(const struct report *report, const char *const sides[2], str
                     struct error *err);
 void comparison_of_subsets(const struct report *report, const struct subset sides[2],
                            const char *const names[2], struct comparison *ret);
-/* One measure alone, however small its change. */
+/* One measure alone, of the latest starts, however small its change. */
 enum change subsets_differ(const struct report *report, const struct subset sides[2], int measure);
 void comparison_done(struct comparison *comparison);
 

@@ -20,7 +20,7 @@ struct derived_start {
 
 /* Works out a job id's starts from the events of all the stores together. The node's progress is
  * left out of a wait that still goes on, unless with_progress is set. */
-void store_derive_job(const struct db_set *stores, const char *job, bool with_progress,
+void store_derive_job(const struct db_set *stores, const char *id, bool with_progress,
                       void (*each)(const struct derived_start *start, void *arg), void *arg);
 
 /* Replaces the job id's rows. */

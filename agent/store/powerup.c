@@ -8,7 +8,7 @@
 
 struct powerup *powerups_add(struct powerups *list)
 {
-    if (!(list->count & (list->count - 1)))
+    if (!list->items || !(list->count & (list->count - 1)))
         list->items = xreallocarray(list->items, MAX(2 * list->count, 1), sizeof *list->items);
     list->items[list->count] = (struct powerup){0};
     return &list->items[list->count++];

@@ -168,6 +168,21 @@ def test_names_and_reasons_stay_text(tmp_path, nasty):
     assert not any("<img" in page for page in outputs[-2:])
 
 
+@pytest.mark.parametrize("absurd", [2**63 - 1, -2**63, None, "", [[]], 1e300])
+def test_absurd_data_from_nodes_spoils_no_report(tmp_path, absurd):
+    def spoil(value):
+        if isinstance(value, dict):
+            return {key: inner if key in ("job", "jobs") else spoil(inner) for key, inner in value.items()}
+        return [spoil(inner) for inner in value] if isinstance(value, list) else absurd
+
+    history = History().busy(60)
+    spoilt = [{**e, "data": spoil(e["data"])} if e["boot"] else e for e in history.events]
+    store = history.save(tmp_path / "spoilt", spoilt)
+    assert [start["phases"] for start in report(store)["starts"]] == [
+        start["phases"] for start in report(history.save(tmp_path / "sound"))["starts"]]
+    assert "Job 40, attempt 1: failed" in text(store, "--node", "compute-[0-59]", "--html", tmp_path / "page")
+
+
 @pytest.mark.parametrize("arguments, complaint", [
     ("--since whenever", "--since: 'whenever' is not a time"), ("--since 1d --until 2d", "is not before"),
     ("--by colour", "cannot group by 'colour'"), ("--json --csv", "choose one"), ("--compare v1", "two things"),

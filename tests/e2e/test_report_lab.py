@@ -14,6 +14,7 @@ from lab import wait_for
 from lab.machine import BUILD, KEY, merge_config
 from lab.systemd import SystemdMachine
 from lab.util import ROOT
+from lab.wire import WireAgent
 
 TOLERANCE = 0.05
 CLOCK_OFFSET = 13 * 3600
@@ -190,6 +191,18 @@ def test_queueing_failures_metrics_and_a_live_backup(make_cluster):
     cluster.muster("backup", "/run/copy.db")
     cluster.hub.kill()
     assert cluster.report("--store", "/run/copy.db")["starts"] == cluster.report()["starts"] != []
+
+
+def test_names_from_nodes_stay_label_values_and_are_limited(make_cluster):
+    cluster = make_cluster(1, warm=1, muster_conf=METRICS)
+    agent = WireAgent(cluster["w1"], cluster.controller, "w1", cluster.key).register()
+    for name in ['x"} 1\nmuster_store_up 0\n\\\x1b[2J', *map(str, range(70))]:
+        assert agent.send(agent.events("check", data={"name": name, "passed": False})).status == 200
+    text = scrape(cluster)
+    promtool("check", "metrics", input=text)
+    found = values(text)
+    assert found[r'muster_check_failures_total{check="x\"} 1 muster_store_up 0 \\?[2J"}'] == 1
+    assert found['muster_check_failures_total{check="other"}'] == 7 and found["muster_store_up"] == 1
 
 
 def test_promtool_accepts_the_rules_and_the_dashboards_queries(tmp_path):

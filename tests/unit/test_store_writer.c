@@ -173,6 +173,25 @@ static void test_a_store_that_is_moved_away_is_whole_and_a_new_one_begins(void *
     assert_int_equal(events_in(&(struct rig){.path = moved}), 2);
 }
 
+static void test_the_writer_deletes_what_is_past_its_retention(void **state)
+{
+    struct rig *rig = *state;
+    start(rig);
+    for (int i = 0; i < 1000; i++)
+        store_append(rig->writer,
+                     &(struct event){.type = EVENT_RESUME,
+                                     .node = "n1",
+                                     .at_usec = clock_wall_usec() - 401 * USEC_PER_DAY - i});
+    append(rig, EVENT_READY, "n1", 1, 0);
+    assert_true(flush(rig));
+    stop(rig);
+    start(rig);
+    for (int tries = 0; events_in(rig) != 1; tries++) {
+        assert_true(tries < 600);
+        usleep(50000);
+    }
+}
+
 static void expect_left_alone(struct rig *rig, const char *complaint)
 {
     CLEANUP(freep) char *before = NULL;
@@ -246,6 +265,7 @@ int main(void)
         TEST(test_a_full_disk_confirms_nothing_and_the_hubs_events_wait_for_room),
         TEST(test_what_overflows_the_queue_is_not_confirmed),
         TEST(test_a_store_that_is_moved_away_is_whole_and_a_new_one_begins),
+        TEST(test_the_writer_deletes_what_is_past_its_retention),
         TEST(test_a_newer_or_foreign_store_is_left_alone),
         TEST(test_a_damaged_store_is_left_alone_until_it_is_moved_away),
     };
