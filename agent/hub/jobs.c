@@ -198,6 +198,9 @@ static void record_end(struct jobs *jobs, const struct waiting_job *job, enum de
 
 static void depart(struct jobs *jobs, struct waiting_job *job, const struct scheduler_job *seen)
 {
+    if (seen && (seen->attempt > job->attempt || seen->state == JOB_PENDING))
+        for (size_t i = 0; i < job->node_count; i++)
+            job->nodes[i]->requeued_usec = clock_monotonic_usec();
     /* After a takeover, the hub beside the other controller knows what happened. */
     if (job->cold && (job->gate || jobs->hub->in_charge)) {
         enum departure how = release_departure(job, seen);

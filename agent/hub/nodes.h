@@ -48,6 +48,7 @@ struct node {
     bool up_by_push;       /* how its present NODE_UP came to light */
     int64_t released_usec; /* when a job last went ahead on it */
     int64_t settled_usec;  /* no job is released onto it before this */
+    int64_t requeued_usec; /* when a job that waited for it was last seen requeued */
     int64_t resting_usec;  /* its node set rests until then: it is not returned to use before */
     char *failure;         /* the first reason why this power-up failed, or NULL */
     struct boot *boot;     /* or NULL */

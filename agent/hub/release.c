@@ -5,6 +5,9 @@
 /* Past this, the scheduler's own pass may have started a job that is not held. */
 #define CONFIRMATION_USEC (3 * USEC_PER_SEC)
 #define NUDGES_LIMIT 5
+/* slurmctld tries to reach a node with a kill for 10 s, and one try takes up to 2 s. */
+#define KILL_TRIES_USEC (12 * USEC_PER_SEC)
+#define KILL_ARRIVAL_USEC (2500 * USEC_PER_MSEC)
 
 bool release_nodes_up(const struct waiting_job *job)
 {
@@ -25,10 +28,19 @@ bool release_is_cold(const struct waiting_job *job, const struct release_view *v
     return view->nodes_seen_usec >= job->arrived_usec && !release_nodes_up(job);
 }
 
+/* The kill of a requeued attempt names only the job. It is harmless if it reaches a booting node
+ * before the next attempt does, and fatal to that attempt afterwards. */
+static bool kill_may_follow(const struct node *node, int64_t now_usec)
+{
+    return node->requeued_usec && node->changed_usec < node->requeued_usec + KILL_TRIES_USEC &&
+           now_usec < node->changed_usec + KILL_ARRIVAL_USEC;
+}
+
 static bool nodes_settled(const struct waiting_job *job, int64_t now_usec)
 {
     for (size_t i = 0; i < job->node_count; i++)
-        if (job->nodes[i]->settled_usec > now_usec)
+        if (job->nodes[i]->settled_usec > now_usec ||
+            (job->attempt > 1 && kill_may_follow(job->nodes[i], now_usec)))
             return false;
     return true;
 }

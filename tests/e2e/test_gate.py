@@ -211,3 +211,18 @@ def test_a_job_cancelled_just_before_its_node_is_up_is_not_reported_as_started(m
     cluster.hub.thaw()
     assert cluster.reported(job, "cancelled")["released_by"] is None
     assert not cluster.runs()
+
+
+def test_slurms_late_kill_of_a_requeued_attempt_does_not_hit_the_next_one(make_cluster, gate):
+    """slurmctld tries for 10 s to end the old attempt on a booting node, and that names only the job."""
+    cluster = make_cluster(1, gate=gate, muster_conf="[check go]\ntype = file\npath = /go")
+    job = cluster.submit(script="sleep 3")
+    wait_for(lambda: cluster["n1"].agent.running, "the agent")
+    expect.hub_knows(cluster, job)
+    cluster.run("scontrol", "requeue", job)
+    time.sleep(1.2)
+    cluster.run("scontrol", "update", f"jobid={job}", "starttime=now", check=False)
+    wait_for(lambda: [entry["attempt"] for entry in cluster.status()["jobs"]] == [2], "the second attempt")
+    cluster["n1"].write("/go", "")
+    assert cluster.wait_idle() == {job: "COMPLETED"}
+    assert cluster.releases(job) == ["gate"] and len(cluster.runs()) == 1

@@ -64,6 +64,20 @@ static void an_address_is_set_first(UNUSED void **state)
     assert_verdict(RELEASE_NOW);
 }
 
+static void a_new_attempt_lets_the_kill_of_the_old_one_arrive_first(UNUSED void **state)
+{
+    second.requeued_usec = SECONDS(95);
+    second.changed_usec = SECONDS(101);
+    assert_verdict(RELEASE_NOW);
+    job.attempt = 2;
+    assert_verdict(RELEASE_WAIT);
+    second.requeued_usec = SECONDS(80);
+    assert_verdict(RELEASE_NOW);
+    second.requeued_usec = SECONDS(95);
+    look_at(SECONDS(103.5));
+    assert_verdict(RELEASE_NOW);
+}
+
 static void no_credit_is_taken_for_a_job_that_the_pass_may_have_started(UNUSED void **state)
 {
     job.confirmed_usec = view.now_usec - SECONDS(4);
@@ -243,6 +257,7 @@ int main(void)
         cmocka_unit_test_setup(a_draining_node_is_up_and_a_down_one_is_not, reset),
         cmocka_unit_test_setup(a_look_from_before_the_job_came_says_nothing, reset),
         cmocka_unit_test_setup(an_address_is_set_first, reset),
+        cmocka_unit_test_setup(a_new_attempt_lets_the_kill_of_the_old_one_arrive_first, reset),
         cmocka_unit_test_setup(no_credit_is_taken_for_a_job_that_the_pass_may_have_started, reset),
         cmocka_unit_test_setup(a_job_without_a_gate_needs_a_plugin_that_adopts, reset),
         cmocka_unit_test_setup(a_lost_nudge_is_repeated_but_not_for_ever, reset),
