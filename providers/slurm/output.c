@@ -175,7 +175,7 @@ int slurm_read_jobs(char *text, int64_t requeue_delay_usec, scheduler_job_fn *ea
         struct scheduler_job job = {
             .id = field[ID],
             .label = field[LABEL],
-            .attempt = (unsigned)leading_number(field[RESTARTS]) + 1,
+            .attempt = (unsigned)MIN(leading_number(field[RESTARTS]), UINT16_MAX) + 1,
             .state = job_state_of(field[STATE]),
             .nodes = field[NODES],
             .partition = field[PARTITION],
