@@ -43,7 +43,8 @@ static void raise_file_limit(void)
 /* Once there is a second thread, the kernel stalls the loop each time that it grows this table. */
 static void grow_descriptor_table(void)
 {
-    CLEANUP(closep) int high = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, DESCRIPTORS_EXPECTED);
+    int high = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, DESCRIPTORS_EXPECTED);
+    closep(&high);
 }
 
 static int on_hangup(UNUSED sd_event_source *source, UNUSED const struct signalfd_siginfo *info,

@@ -196,11 +196,16 @@ static void record_end(struct jobs *jobs, const struct waiting_job *job, enum de
          json_pack("{s:s, s:o}", "outcome", outcomes[how], "reason", json_text(reason, 512)));
 }
 
+static void note_requeue(const struct waiting_job *job, int64_t usec)
+{
+    for (size_t i = 0; i < job->node_count; i++)
+        job->nodes[i]->requeued_usec = MAX(job->nodes[i]->requeued_usec, usec);
+}
+
 static void depart(struct jobs *jobs, struct waiting_job *job, const struct scheduler_job *seen)
 {
     if (seen && (seen->attempt > job->attempt || seen->state == JOB_PENDING))
-        for (size_t i = 0; i < job->node_count; i++)
-            job->nodes[i]->requeued_usec = clock_monotonic_usec();
+        note_requeue(job, clock_monotonic_usec());
     /* After a takeover, the hub beside the other controller knows what happened. */
     if (job->cold && (job->gate || jobs->hub->in_charge)) {
         enum departure how = release_departure(job, seen);
@@ -281,6 +286,10 @@ static void inform(struct jobs *jobs, struct waiting_job *job, const struct sche
     const struct hub *hub = jobs->hub;
     if (job->informed || seen->attempt != job->attempt)
         return;
+    /* A requeue stamps the submit time. One from before this hub may have been from any node. */
+    if (job->attempt > 1 && seen->submitted_usec < clock_to_wall_usec(jobs->began_usec))
+        note_requeue(job, MIN(seen->submitted_usec + USEC_PER_SEC - clock_to_wall_usec(0),
+                              jobs->began_usec));
     /* The cluster's name comes a moment after the hub starts. */
     job->informed = hub->cluster_name || seen->state != JOB_WAITING;
     if (hub->settings.partitions.count &&
@@ -352,6 +361,7 @@ struct jobs *jobs_new(struct hub *hub)
 {
     struct jobs *jobs = NEW(struct jobs);
     jobs->hub = hub;
+    jobs->began_usec = clock_monotonic_usec();
     timer_init(&jobs->tick, hub->loop, on_tick, jobs);
     return jobs;
 }

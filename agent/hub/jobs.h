@@ -9,6 +9,7 @@ struct jobs {
     struct map waiting;  /* struct waiting_job, by id */
     struct peer *plugin; /* of the controller in charge, or NULL */
     bool plugin_adopts;
+    int64_t began_usec;
     struct timer tick;
 };
 
