@@ -102,8 +102,11 @@ int store_read_report(const struct db_set *stores, const struct report_options *
     const struct selection *selection = &options->selection;
     CLEANUP(report_freep) struct report *nodes = report_new(options, "");
     struct fleet_reading fleet = {.stores = stores, .selection = selection, .report = nodes};
-    bool with_fleet =
-        !selection->jobs.count && !selection->outcomes; /* its hours are no one job's */
+    bool findings_shown =
+        options->html_path || options->format == FORMAT_JSON ||
+        (options->format == FORMAT_TEXT && !options->no_header && !options->compare[0]);
+    /* A node's hours are no one job's. */
+    bool with_fleet = findings_shown && !selection->jobs.count && !selection->outcomes;
     pthread_t thread;
     bool apart = with_fleet && pthread_create(&thread, NULL, read_fleet, &fleet) == 0;
     if (report_options_want_waterfalls(options))
@@ -127,6 +130,7 @@ int store_read_report(const struct db_set *stores, const struct report_options *
         if (r < 0)
             return r;
     }
-    report_find(report);
+    if (findings_shown)
+        report_find(report);
     return 0;
 }
