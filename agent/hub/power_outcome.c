@@ -323,6 +323,8 @@ static void given_up(struct power_table *table, const struct power_order *order,
 void power_order_ended(struct power_table *table, struct power_order *order,
                        const struct power_result *result, struct moment now)
 {
+    /* The wall clock may have stepped back since, and what the order made would seem older. */
+    order->made_usec = MIN(order->made_usec, now.wall_usec - (now.usec - order->begun_usec));
     CLEANUP(freep) char *names = hostlist_format(&order->order.names);
     log_about(result->fault == POWER_OK ? LOG_INFO : LOG_WARNING, NULL, NULL,
               "%s %.200s in %s: %s, after %s", vm_verb_names[order->order.verb], names,

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from lab import expect, wait_for
+from lab.compute import ComputeApi
 from lab.faults import HubFaults
 from lab.wire import WireAgent
 
@@ -51,13 +52,13 @@ def test_an_event_is_acknowledged_only_once_it_is_stored_and_then_survives_a_kil
 
 
 def test_a_hold_has_a_cap(make_cluster, holding_gate):
-    cluster = make_cluster(1, gate=holding_gate, manual=True, muster_conf="[hub]\nmax_wait = 2s")
+    cluster = make_cluster(1, warm=1, gate=holding_gate, manual=True, muster_conf="[hub]\nmax_wait = 2s")
     job = waiting_job(cluster)
     wait_for(lambda: [entry["gate"] for entry in cluster.status()["jobs"]] == ["none"], "the hold to end", 20, 0.3)
     # With the hold over, a requeue no longer waits in Cleaning, and the job can be placed again.
-    cluster.run("scontrol", "requeue", job)
-    cluster["n1"].boot()
-    cluster.wait_up("n1")
+    cluster.run("scontrol", "update", "nodename=n1", "state=down", "reason=broken")
+    cluster.wait_job(job, "PENDING")
+    cluster.run("scontrol", "update", f"jobid={job}", "partition=warm")
     cluster.skip_requeue_delay(job)
     assert cluster.wait_idle() == {job: "COMPLETED"} and len(cluster.runs()) == 1
 
@@ -98,3 +99,16 @@ def test_idle_connections_do_not_starve_an_agent(make_cluster):
     finally:
         for connection in idle:
             connection.close()
+
+
+def test_a_clock_that_steps_back_during_a_create_fails_no_node(make_cluster):
+    cluster = make_cluster(1, power="muster", start=False)
+    api = ComputeApi(cluster)
+    cluster.controller.set_clock(cluster.hub, 0)
+    api.held.add("bulkInsert")
+    job = cluster.start().submit()
+    wait_for(lambda: api.seen("bulkInsert"), "the create")
+    cluster.controller.set_clock(cluster.hub, -3600)
+    api.release()
+    assert cluster.wait_started(job).restarts == 0
+    assert [event for event in cluster.events() if event["type"] == "power_failed"] == []
