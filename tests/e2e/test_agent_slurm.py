@@ -40,7 +40,8 @@ def test_a_node_with_too_few_cpus_fails_with_both_numbers_before_slurmd_starts(m
     cluster = make_cluster(1, cpus=present + 2, muster_conf="[check size]\ntype = resources")
     job = cluster.submit()
     reason = f"check size: has {present} CPUs, expected {present + 2}"
-    wait_for(lambda: reason in cluster.run("sinfo", "-R", "-o", "%200E").stdout, "the reason in sinfo -R", interval=0.1)
+    # The lab's nodes are back to idle within a second, which a poll of sinfo -R can miss.
+    wait_for(lambda: cluster.log_matches(f"node n1 reason set to: muster: {reason}"), "the reason in Slurm")
     assert cluster.runs(job) == [] and not cluster.log_matches("Node n1 now responding")
 
 

@@ -181,7 +181,8 @@ def test_warm_jobs_are_not_waits(make_cluster, gate):
     cluster.run("salloc", "-p", "warm", "true", user="alice")
     cluster.submit("-p", "warm")
     assert list(cluster.wait_idle().values()) == ["COMPLETED"] * 3
-    assert cluster.report()["starts"] == [] and not expect.waiting_jobs(cluster)
+    expect.nothing_waits(cluster)
+    assert cluster.report()["starts"] == []
 
 
 @pytest.mark.matrix

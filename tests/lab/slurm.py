@@ -22,7 +22,8 @@ DEFAULT_GATE = os.environ.get("MUSTER_LAB_GATE") or "nudge"
 SPARE_TREE = Path(os.environ.get("MUSTER_LAB_CACHE", "/var/cache/muster-lab"), "bookworm")
 ROOT_LAYERS = os.environ.get("MUSTER_LAB_ROOT") or (str(SPARE_TREE) if (SPARE_TREE / ".packages").exists() else "/")
 SLURM_ROOT = Path(ROOT_LAYERS.split(":")[0])
-PLUGIN = Path(os.environ.get("MUSTER_LAB_PLUGIN") or BUILD / "prep_muster.so")
+PLUGIN = Path(os.environ.get("MUSTER_LAB_PLUGIN")
+              or BUILD / ("" if ROOT_LAYERS == "/" else f"trees/{SLURM_ROOT.name}") / "prep_muster.so")
 PLUGIN_DIR = "/usr/local/lib/slurm"
 
 SLURM_CONF = """
