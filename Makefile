@@ -101,7 +101,7 @@ PYTHON_SCRIPTS = $(filter-out tests/%,$(call scripts_in,python))
 TYPED_PYTHON = $(sort $(PYTHON_SCRIPTS) $(shell find scripts -name '*.py'))
 
 lint: tidy
-	clang-format --dry-run -Werror $(C_FILES)
+	@clang-format --dry-run -Werror $(C_FILES)
 	shellcheck $(call scripts_in,sh$$)
 	$(PYTHON) -m flake8 tests $(TYPED_PYTHON)
 	$(PYTHON) -m mypy --strict --scripts-are-modules $(TYPED_PYTHON)

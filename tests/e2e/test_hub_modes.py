@@ -13,7 +13,8 @@ def muster(*arguments):
 
 def test_observing_releases_nothing_and_reports_the_pass(make_cluster):
     # One with no gate at all, as on a first day, and one whose hold must be let go.
-    clusters = [make_cluster(1, gate=gate, muster=True, muster_conf={"hub": {"mode": "observe"}}) for gate in ("none", "hold")]
+    observe = {"hub": {"mode": "observe"}}
+    clusters = [make_cluster(1, gate=gate, muster=True, muster_conf=observe) for gate in ("none", "hold")]
     jobs = [cluster.submit() for cluster in clusters]
     for cluster, job in zip(clusters, jobs):
         cluster.wait_started(job)
@@ -45,7 +46,8 @@ def test_status_says_what_each_node_and_job_waits_for(make_cluster):
     cluster["n3"].boot()
 
     def rows():
-        return {line.split()[0]: " ".join(line.split()) for line in cluster.muster("status").stdout.splitlines() if line}
+        lines = cluster.muster("status").stdout.splitlines()
+        return {line.split()[0]: " ".join(line.split()) for line in lines if line}
     wait_for(lambda: "its checks to pass" in rows().get("n3", ""), "n3 to be checking")
     assert "booting" in rows()["n[1-2]"] and "its VM to boot" in rows()["n[1-2]"]
     assert rows()["n4"].startswith("n4 off") and rows()[job].endswith("n[1-3] n[1-3]")
@@ -84,7 +86,7 @@ def test_bad_usage_and_configuration_exit_with_2(tmp_path):
     config.write_text("[hub]\nlisten = 127.0.0.1:6840\n[recovery]\n\n[hub]\nmax_wiat = 5m\n")
     result = muster("--config", config, "hub")
     assert result.returncode == 2 and f"{config}:6: unknown key 'max_wiat'" in result.stderr
-    for arguments in [], ["nonsense"], ["status", "--nonsense"], ["hub", "extra"], ["hub", "--config", tmp_path / "none"]:
+    for arguments in [], ["nonsense"], ["status", "--nonsense"], ["hub", "extra"], ["hub", "-c", tmp_path / "none"]:
         assert muster(*arguments).returncode == 2
 
 

@@ -45,7 +45,7 @@ def test_a_failed_check_shows_in_sinfo_and_the_node_comes_back_unaided(make_clus
     cluster = make_cluster(1, muster_conf={**NEVER_READY, "recovery": {"requeue_now": "no"}},
                            slurm_conf="SlurmctldParameters=cloud_dns,power_save_interval=1\nSuspendTimeout=5")
     job = cluster.submit()
-    wait_for(lambda: "n1 muster: " in reasons(cluster) and "scratch" in reasons(cluster), "the check's name in sinfo -R")
+    wait_for(lambda: "n1 muster: " in reasons(cluster) and "scratch" in reasons(cluster), "the check in sinfo -R")
     wait_for(lambda: cluster.node_state("n1") >= {"idle", "powered_down"}, "n1 to be back", 60, 0.5)
     assert cluster.job(job)["Reason"] in ("BeginTime", "None") and not cluster.runs(job)
     wait_for(lambda: actions(cluster) == ["set_down", "power_down", "return"], "just these actions")
@@ -92,7 +92,8 @@ def test_a_node_that_someone_drained_is_left_alone(make_cluster):
     assert "bad DIMM" in reasons(cluster) and cluster.jobs()[job] == "RUNNING" and not actions(cluster)
 
 
-@pytest.mark.parametrize("settings", [{"recovery": {"set_down": "no", "power_down": "no"}}, {"hub": {"mode": "observe"}}],
+@pytest.mark.parametrize("settings", [{"recovery": {"set_down": "no", "power_down": "no"}},
+                                      {"hub": {"mode": "observe"}}],
                          ids=["turned-off", "observing"])
 def test_nothing_is_changed_when_the_site_says_so(make_cluster, settings):
     cluster = make_cluster(1, power="exec", muster_conf=settings)
@@ -148,8 +149,9 @@ def test_a_migration_and_an_agent_restart_requeue_nothing(make_cluster):
 @pytest.mark.parametrize("source", ["set_address", "cloud_reg_addrs"])
 def test_a_node_without_dns_is_reached_at_its_registered_address(make_cluster, source):
     by_hub = source == "set_address"
-    cluster = make_cluster(1, resolvable=False, manual=True, muster_conf={"hub": {"set_address": "yes" if by_hub else "no"}},
-                           slurm_conf="SlurmctldParameters=power_save_interval=1" + ("" if by_hub else ",cloud_reg_addrs"))
+    parameters = "SlurmctldParameters=power_save_interval=1" + ("" if by_hub else ",cloud_reg_addrs")
+    cluster = make_cluster(1, resolvable=False, manual=True, slurm_conf=parameters,
+                           muster_conf={"hub": {"set_address": "yes" if by_hub else "no"}})
     job = cluster.submit()
     cluster.wait_requested("n1")
     hub_knows(cluster, job)
