@@ -42,6 +42,7 @@ class Outcome:
     cancelled: int = 0
     rerun: int = 0          # Slurm or the operator requeued it after it had begun.
     releases: Counter = field(default_factory=Counter)
+    lost_launches: int = 0  # Slurm noticed, and requeued the job.
     hung_stops: int = 0
     acknowledged: int = 0
     violations: list = field(default_factory=list)
@@ -235,6 +236,16 @@ class Chaos:
 
     def _settle(self):
         """Do what an operator would with what Slurm has set aside, and wait for the queue and the cloud to empty."""
+        def lost_launches():
+            ran = {run.job for run in self.cluster.runs()}
+            return {job for job, state in self.cluster.jobs().items() if state == "RUNNING" and job not in ran}
+
+        # Slurm requeues a job whose launch it lost at a stop when the node next registers, as after a restart.
+        if lost := lost_launches():
+            time.sleep(12)
+            if lost & lost_launches():
+                self.restart_slurmctld(0, None)
+
         def queue_is_empty():
             for job in self.cluster.run("squeue", "-h", "-t", "PD", "-o", "%i %r").stdout.splitlines():
                 if "held" in job.lower():
@@ -266,6 +277,7 @@ class Chaos:
                 outcome.cancelled += 1
             elif state != "COMPLETED" or not runs[job]:
                 outcome.violations.append(f"job {job} is {state} after {len(runs[job])} runs")
+        outcome.lost_launches = len(self.cluster.log_matches(r"Batch JobId=.* missing from batch node"))
         for _, match in self.cluster.log_matches(r"(prolog_running_decr|job_time_limit): Configuration"):
             outcome.releases["pass" if match[1] == "job_time_limit" else "gate"] += 1
 
