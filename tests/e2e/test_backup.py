@@ -66,7 +66,7 @@ def test_the_push_survives_when_the_primarys_whole_machine_dies(make_cluster, ga
 
 
 def test_a_backup_that_returns_to_standby_does_not_run_its_waiting_jobs_again(make_cluster, gate):
-    expect.xfail_where_slurm_loses_prologs_at_shutdown(gate)
+    expect.script_gate_limit(gate, 24, "a backup that is standing by may lose the launch, or repeat it")
     cluster = make_cluster(2, gate=gate, backup=True, manual=True)
     cluster["n1"].os_delay, cluster["n1"].has_agent = 0, False
     take_over(cluster)

@@ -205,6 +205,8 @@ def test_a_job_cancelled_just_before_its_node_is_up_is_not_reported_as_started(m
     job = cluster.submit()
     cluster.wait_requested("n1")
     expect.hub_knows(cluster, job)
+    # Slurm's times are whole seconds, so any sooner the hub cannot tell this from a start.
+    time.sleep(3)
     cluster.hub.freeze()
     cluster.run("scancel", job)
     cluster["n1"].boot()

@@ -12,6 +12,7 @@ import pytest
 
 from lab import wait_for
 from lab.machine import BUILD, KEY, merge_config
+from lab.slurm import ROOT_LAYERS
 from lab.systemd import SystemdMachine
 from lab.util import ROOT
 from lab.wire import WireAgent
@@ -97,6 +98,7 @@ def test_injected_delays_show_in_their_phases(urgent, make_cluster, tmp_path):
     assert {"slow_check", "clock_skew"} <= {finding["kind"] for finding in cluster.report()["findings"]}
 
 
+@pytest.mark.skipif(ROOT_LAYERS != "/", reason="the other root trees have no systemd-nspawn")
 def test_a_slow_unit_shows_under_boot(urgent, make_cluster):
     """The agent runs under real systemd, on a machine of its own; the lab's node runs slurmd."""
     cluster = make_cluster(TRIES, manual=True, has_agent=False)

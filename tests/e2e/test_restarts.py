@@ -64,7 +64,7 @@ def test_a_hub_that_was_away_for_long_gets_its_waiting_jobs_back(make_cluster):
 
 def test_nothing_is_released_into_a_controller_that_is_shutting_down(make_cluster, holding_gate):
     """With the hub gone, a hold ends within 5 s. A job released during shutdown would show RUNNING and never run."""
-    expect.xfail_where_slurm_loses_prologs_at_shutdown(holding_gate)
+    expect.script_gate_limit(holding_gate, 26, "as it stops, slurmctld kills the prolog and loses the launch")
     cluster = make_cluster(2, cpus=8, gate=holding_gate, manual=True, slurm_conf="SuspendTimeout=7")
     # slurmctld waits for its power programs, so one that lingers draws the shutdown out.
     cluster.site.hook("resume", '[ "$1" != n2 ] || { touch /tmp/lingering; sleep 9; exit; }')

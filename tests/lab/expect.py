@@ -31,10 +31,10 @@ def phases_add_up(start):
     assert sum(seen) + start["unknown"] == pytest.approx(start["total"], abs=0.01)
 
 
-def xfail_where_slurm_loses_prologs_at_shutdown(gate):
-    """Plain Slurm does the same with any PrologSlurmctld: see test_restarts.py and docs/reliability.md."""
-    if gate == "script" and slurm_version() >= (26,):
-        pytest.xfail("as it stops, Slurm 26.05 kills a running prolog and loses the job's launch")
+def script_gate_limit(gate, since, what):
+    """A prolog that ends while slurmctld stops is outside a script's control: see docs/reliability.md."""
+    if gate == "script" and slurm_version() >= (since,):
+        pytest.xfail(what)
 
 
 def waiting_jobs(cluster, controller=None):
