@@ -193,7 +193,8 @@ static void record_end(struct jobs *jobs, const struct waiting_job *job, enum de
     log_about(LOG_INFO, node ? node->name : NULL, job->id, "job %s waits no more: %s", job->label,
               reason ? reason : outcomes[how]);
     emit(jobs, job, EVENT_JOB_END, 0, node,
-         json_pack("{s:s, s:o}", "outcome", outcomes[how], "reason", json_text(reason, 512)));
+         json_pack("{s:s, s:s, s:o}", "nodes", job->hostlist, "outcome", outcomes[how], "reason",
+                   json_text(reason, 512)));
 }
 
 static void note_requeue(const struct waiting_job *job, int64_t usec)

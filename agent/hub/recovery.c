@@ -179,7 +179,7 @@ static void step_grace(struct incident *incident)
 
 static void on_job_to_retry(const struct scheduler_job *job, void *incident)
 {
-    retry_watch(((struct incident *)incident)->recovery->retry, job->id, job->attempt);
+    retry_watch(((struct incident *)incident)->recovery->retry, job->id, job->attempt, job->nodes);
 }
 
 static void step_watch_jobs(struct incident *incident)
@@ -260,7 +260,8 @@ static void on_event(void *self, const struct event *event)
     struct trouble trouble;
     /* A wait that a node's failure ended, whoever noticed that first. */
     if (streq(event->type, EVENT_JOB_END) && event->node && recovery->hub->in_charge)
-        retry_watch(recovery->retry, event->job, event->attempt);
+        retry_watch(recovery->retry, event->job, event->attempt,
+                    json_get_string(event->data, "nodes") ?: event->node);
     if (!trouble_from_event(event, &trouble))
         return;
     /* A notice may have waited in the spool. */

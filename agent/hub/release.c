@@ -5,8 +5,6 @@
 /* Past this, the scheduler's own pass may have started a job that is not held. */
 #define CONFIRMATION_USEC (3 * USEC_PER_SEC)
 #define NUDGES_LIMIT 5
-/* slurmctld tries to reach a node with a kill for 10 s, and one try takes up to 2 s. */
-#define KILL_TRIES_USEC (12 * USEC_PER_SEC)
 #define KILL_ARRIVAL_USEC (2500 * USEC_PER_MSEC)
 
 bool release_nodes_up(const struct waiting_job *job)

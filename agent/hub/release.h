@@ -4,6 +4,9 @@
 
 #include "hub/nodes.h"
 
+/* slurmctld tries to reach a node with a kill for 10 s, and one try takes up to 2 s. */
+#define KILL_TRIES_USEC (12 * USEC_PER_SEC)
+
 struct peer;
 
 /* Times are monotonic unless they say wall, and 0 for never. */

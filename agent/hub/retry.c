@@ -1,6 +1,8 @@
 #include "hub/retry.h"
 
+#include "core/hostlist.h"
 #include "core/log.h"
+#include "hub/release.h"
 
 #define FIRST_PAUSE_USEC (50 * USEC_PER_MSEC)
 /* A job's other nodes may take KillWait and their Epilog to clean up. */
@@ -10,6 +12,7 @@ struct watch {
     unsigned attempt;
     int64_t since_usec;
     bool listed;
+    struct strv booting; /* its nodes that were not yet up */
     char job[];
 };
 
@@ -22,6 +25,25 @@ struct retry {
     int64_t looked_usec;
 };
 
+static void watch_free(void *watch)
+{
+    if (watch)
+        strv_done(&((struct watch *)watch)->booting);
+    free(watch);
+}
+
+/* A node that goes on booting may get the old attempt's kill after the new attempt's launch, and no
+ * gate sees a job that is placed there once it is up. */
+static bool kill_under_way(const struct retry *retry, const struct watch *watch)
+{
+    STRV_FOREACH(name, &watch->booting) {
+        const struct node *node = node_find(retry->hub, name);
+        if (!node->failure && !node->down && node->off_usec < watch->since_usec)
+            return clock_monotonic_usec() < watch->since_usec + KILL_TRIES_USEC;
+    }
+    return false;
+}
+
 static void on_job(const struct scheduler_job *job, void *arg)
 {
     struct retry *retry = arg;
@@ -33,7 +55,8 @@ static void on_job(const struct scheduler_job *job, void *arg)
     bool not_yet =
         job->attempt == watch->attempt && (job->state == JOB_WAITING || job->state == JOB_RUNNING);
     /* A node that outlived the job refuses a credential from the second in which it ended it. */
-    bool too_soon = job->requeue_delayed && clock_wall_usec() < job->submitted_usec + USEC_PER_SEC;
+    bool same_second = clock_wall_usec() < job->submitted_usec + USEC_PER_SEC;
+    bool too_soon = job->requeue_delayed && (same_second || kill_under_way(retry, watch));
     watch->listed = cleaning || not_yet || too_soon;
     if (!watch->listed && job->requeue_delayed && job->attempt == watch->attempt + 1)
         hub_act(retry->hub, &(struct scheduler_action){SCHEDULER_MAKE_ELIGIBLE, job->id, NULL},
@@ -50,7 +73,7 @@ static void on_listed(const char *failure, void *arg)
         int64_t age_usec = now_usec - watch->since_usec;
         bool settled = !failure && !watch->listed && watch->since_usec <= retry->looked_usec;
         if (settled || age_usec > WATCH_USEC)
-            free(map_remove(&retry->watches, watch->job));
+            watch_free(map_remove(&retry->watches, watch->job));
         else
             timer_start_within(&retry->timer,
                                MIN(FIRST_PAUSE_USEC + age_usec / 8, 2 * USEC_PER_SEC));
@@ -74,7 +97,7 @@ static void look(void *arg)
                                      on_job, on_listed, retry);
 }
 
-void retry_watch(struct retry *retry, const char *job, unsigned attempt)
+void retry_watch(struct retry *retry, const char *job, unsigned attempt, const char *hostlist)
 {
     const struct watch *known = map_get(&retry->watches, job);
     if (!retry->limit || (known && known->attempt >= attempt))
@@ -88,7 +111,12 @@ void retry_watch(struct retry *retry, const char *job, unsigned attempt)
     struct watch *watch = xcalloc(1, sizeof *watch + strlen(job) + 1);
     *watch = (struct watch){.attempt = attempt, .since_usec = clock_monotonic_usec()};
     memcpy(watch->job, job, strlen(job) + 1);
-    free(map_put(&retry->watches, job, watch));
+    CLEANUP(strv_done) struct strv names = {0};
+    hostlist_expand(hostlist, &names, NULL);
+    STRV_FOREACH(name, &names)
+        if (node_find_or_add(retry->hub, name)->power != NODE_UP)
+            strv_add(&watch->booting, name);
+    watch_free(map_put(&retry->watches, job, watch));
     timer_start_within(&retry->timer, FIRST_PAUSE_USEC);
 }
 
@@ -103,6 +131,6 @@ struct retry *retry_new(struct hub *hub, unsigned limit)
 void retry_free(struct retry *retry)
 {
     timer_done(&retry->timer);
-    map_done(&retry->watches, free);
+    map_done(&retry->watches, watch_free);
     free(retry);
 }

@@ -11,4 +11,4 @@ struct retry *retry_new(struct hub *hub, unsigned limit);
 void retry_free(struct retry *retry);
 
 /* This attempt has lost a node, or is about to. */
-void retry_watch(struct retry *retry, const char *job, unsigned attempt);
+void retry_watch(struct retry *retry, const char *job, unsigned attempt, const char *hostlist);

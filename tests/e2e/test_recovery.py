@@ -54,6 +54,22 @@ def test_a_failed_check_shows_in_sinfo_and_the_node_comes_back_unaided(make_clus
     assert cluster.wait_started(job).node == "n1"
 
 
+def test_a_job_is_not_retried_while_its_kill_may_still_reach_a_booting_node(make_cluster):
+    cluster = make_cluster(2, warm=1, manual=True, slurm_conf=FIRST_N1)
+    cluster["n2"].config = NEVER_READY
+    job = cluster.submit("-p", "all", "-N2", "-x", "w1", script="sleep 3")
+    cluster.wait_requested("n1", "n2")
+    cluster["n2"].boot()
+    cluster.wait_job(job, "PENDING")
+    # Next time it finds both of its nodes up, and so passes no gate.
+    cluster["n1"].boot()
+    cluster.wait_up("n1")
+    cluster.run("scontrol", "update", f"jobid={job}", "excnodelist=")
+    assert cluster.wait_idle() == {job: "COMPLETED"} and len(cluster.runs(job)) == 1
+    requeued, eligible = (cluster.log_matches(line)[0][0] for line in ("Requeuing JobId", "setting begin to"))
+    assert eligible - requeued > 10
+
+
 def test_quick_retries_are_limited(make_cluster):
     cluster = make_cluster(4, power="exec", slurm_conf=FIRST_N1, muster_conf={"recovery": {"max_quick_retries": 1}})
     cluster.site.hook("resume", "echo broken; exit 1")
