@@ -98,7 +98,7 @@ enum departure release_departure(const struct waiting_job *job, const struct sch
         return DEPARTED_UNKNOWN;
     if (seen->attempt > job->attempt || seen->state == JOB_PENDING)
         return DEPARTED_FAILED;
-    if (job->releases && seen->state != JOB_FAILED &&
+    if (job->releases && seen->state == JOB_CLEANING &&
         seen->started_usec + 2 * USEC_PER_SEC > job->released_wall_usec)
         return DEPARTED_RAN;
     /* The scheduler starts a job's clock afresh when it releases it after a power-up. */
