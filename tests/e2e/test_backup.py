@@ -80,6 +80,9 @@ def test_a_backup_that_returns_to_standby_does_not_run_its_waiting_jobs_again(ma
     wait_for(lambda: "Node n1 now responding" in cluster.backup.log(), "n1 to register")
     cluster.slurmctld.start()
     wait_for(lambda: cluster.log().count("Running as primary") == 2, "the primary to resume control")
+    if "Old state possible" in cluster.backup.log():
+        # The primary gave up waiting for the backup's state, and may not know that n1 has registered.
+        cluster["n1"].daemon.restart()
     cluster["n2"].boot()
     assert cluster.wait_idle(timeout=120) == {ready: "COMPLETED", booting: "COMPLETED"}
     cluster.backup.hub.thaw()
