@@ -140,9 +140,17 @@ static int hand_over(const struct invocation *call)
     if (config_read(call->config, &hub_section, NULL, &hub, &err) < 0)
         return fail(&err, EXIT_USAGE);
     JSON_AUTO json_t *json = power_request_encode(&call->request, POWER_COMMAND);
-    bool written = power_spool_write(hub.state_dir, json, &unwritten) >= 0;
     JSON_AUTO json_t *reply = NULL;
-    int r = local_call(hub.socket, json, written ? HUB_GLANCE_USEC : HUB_NEEDED_USEC, &reply, &err);
+    bool written;
+    int r;
+    /* With a full disk, a hub that is just restarting is the request's only way. */
+    for (int64_t deadline_usec = clock_monotonic_usec() + HUB_NEEDED_USEC;;
+         usleep(HUB_GLANCE_USEC)) {
+        written = power_spool_write(hub.state_dir, json, &unwritten) >= 0;
+        r = local_call(hub.socket, json, written ? HUB_GLANCE_USEC : HUB_NEEDED_USEC, &reply, &err);
+        if (r >= 0 || written || r == -EACCES || clock_monotonic_usec() >= deadline_usec)
+            break;
+    }
     if (r < 0 && !written) {
         error_format(&err, "the request is lost: %s; and %s", unwritten.text, err.text);
         return fail(&err, EXIT_FAILURE);

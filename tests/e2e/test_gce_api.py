@@ -322,6 +322,20 @@ def test_the_hub_killed_at_each_step_of_a_create_and_a_delete(cloud, step):
     assert not set(names) & set(api.states())
 
 
+def test_a_request_that_cannot_be_written_waits_for_a_hub_that_restarts(cloud):
+    cluster, api = cloud
+    node, = fresh(1)
+    cluster.hub.kill()
+    cluster.controller.write("/run/unwritable.conf", cluster.controller.read("/etc/muster/muster.conf")
+                             .replace("/var/lib/muster", "/proc/none"))
+    assert "/proc/none" in cluster.controller.read("/run/unwritable.conf")
+    command = cluster.controller.popen("muster", "resume", "--config", "/run/unwritable.conf", node, user="slurm")
+    time.sleep(1)
+    cluster.hub.start()
+    assert command.wait(30) == 0
+    running(api, node)
+
+
 def test_a_request_is_kept_for_a_hub_that_hangs_but_not_for_hours(cloud):
     cluster, api = cloud
     kept, stale = fresh(2)
