@@ -19,8 +19,9 @@ def started_by(cluster, job, how="push"):
 
 
 def launched(cluster, job):
-    """The job's entry in the report, once the node has told of its first task."""
-    wait_for(lambda: cluster.reported(job)["phases"]["launch"] is not None, f"the task of job {job}", interval=0.2)
+    """The job's entry in the report, once the node has told of its first task, and Slurm of its submission."""
+    wait_for(lambda: None not in map(cluster.reported(job)["phases"].get, ("queue", "launch")),
+             f"the task of job {job}", interval=0.2)
     return cluster.reported(job)
 
 

@@ -100,7 +100,8 @@ class Pool:
     def reported(self, job):
         """Wait for muster report to show the job as started, and return its entry."""
         def entries():
-            return [start for start in self.report()["starts"] if (start["job"], start["outcome"]) == (job, "started")]
+            return [start for start in self.report()["starts"]
+                    if (start["job"], start["outcome"]) == (job, "started") and start["released_by"]]
         return wait_for(entries, f"the report to show job {job}", interval=0.2)[-1]
 
     def diagnosis(self, lines=25):
