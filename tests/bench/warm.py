@@ -39,13 +39,11 @@ def in_turns(clusters, rounds):
 def measure_batch(clusters, rounds, samples):
     scripts = {name: cluster.site.script("job", f"#!/bin/bash\n{cluster.stamp}") for name, cluster in clusters.items()}
     for turn in in_turns(clusters, rounds):
-        jobs = {}
+        # One at a time: each cluster schedules on its own one-second beat, so the same two would always collide.
         for name, cluster in turn:
-            seconds, (jobs[name],) = timed(cluster, f"sbatch --parsable -p warm -o /dev/null {scripts[name]}")
+            seconds, (job,) = timed(cluster, f"sbatch --parsable -p warm -o /dev/null {scripts[name]}")
             samples[name, "sbatch"].append(seconds)
-        for name, cluster in turn:
-            started = cluster.wait_started(jobs[name]).time
-            samples[name, "batch launch"].append(started - cluster.allocated_at(jobs[name]))
+            samples[name, "batch launch"].append(cluster.wait_started(job).time - cluster.allocated_at(job))
 
 
 def measure_interactive(clusters, rounds, samples):
@@ -59,7 +57,7 @@ def measure_interactive(clusters, rounds, samples):
 
 
 def run(quick):
-    batch_rounds, interactive_rounds = (4, 2) if quick else (45, 150)
+    batch_rounds, interactive_rounds = (4, 2) if quick else (40, 150)
     samples = defaultdict(list)
     with ExitStack() as stack:
         clusters = {name: stack.enter_context(Cluster(1, warm=1, cpus=4, **options))
