@@ -10,7 +10,7 @@ WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prot
 	$(if $(WERROR),-Werror)
 ALL_CPPFLAGS := -D_GNU_SOURCE -DMUSTER_VERSION='"$(VERSION)"' -Iagent -I. -I$(BUILD) \
 	$(shell $(PKG_CONFIG) --cflags $(PACKAGES) 2>/dev/null) $(CPPFLAGS)
-ALL_CFLAGS := -std=gnu11 -fPIC -pthread -fstack-protector-strong -fstack-clash-protection \
+ALL_CFLAGS := -std=gnu11 -fPIC -fno-semantic-interposition -fno-plt -pthread -fstack-protector-strong -fstack-clash-protection \
 	$(WARNINGS) $(CFLAGS)
 # With --as-needed each program loads only the libraries that its own code calls.
 ALL_LDFLAGS := -pthread -Wl,--as-needed,-z,relro,-z,now,-z,noexecstack $(LDFLAGS)

@@ -1,5 +1,7 @@
 #include "report/summary.h"
 
+#include <pthread.h>
+
 #include "report/when.h"
 
 struct subset subset_all(const struct report *report)
@@ -98,6 +100,35 @@ static void count_row(const struct report *report, const struct row *row, struct
 /* Passes over the rows are what takes time, and values are what takes memory: each pass gathers
  * those of a few measures. */
 #define MEASURES_IN_A_PASS 2
+#define WORTH_A_THREAD 50000
+
+struct spreading {
+    int64_t *values;
+    size_t count;
+    struct spread *ret;
+    pthread_t thread;
+    bool apart;
+};
+
+static void *spread_out(void *arg)
+{
+    const struct spreading *work = arg;
+    *work->ret = spread_of(work->values, work->count);
+    return NULL;
+}
+
+static void spread_all(struct spreading *work, int count)
+{
+    for (int k = count - 1; k >= 0; k--) {
+        work[k].apart = k && work[k].count >= WORTH_A_THREAD &&
+                        pthread_create(&work[k].thread, NULL, spread_out, &work[k]) == 0;
+        if (!work[k].apart)
+            spread_out(&work[k]);
+    }
+    for (int k = 0; k < count; k++)
+        if (work[k].apart)
+            pthread_join(work[k].thread, NULL);
+}
 
 void summary_make(const struct report *report, const struct subset *subset, unsigned measures,
                   struct summary *ret)
@@ -117,8 +148,11 @@ void summary_make(const struct report *report, const struct subset *subset, unsi
             for (int k = 0; k < count; k++)
                 found[k] += (values[k * room + found[k]] = row_counted(row, chosen[k])) >= 0;
         }
+        struct spreading work[MEASURES_IN_A_PASS];
         for (int k = 0; k < count; k++)
-            ret->spreads[chosen[k]] = spread_of(values + k * room, found[k]);
+            work[k] = (struct spreading){
+                .values = values + k * room, .count = found[k], .ret = &ret->spreads[chosen[k]]};
+        spread_all(work, count);
     }
 }
 
