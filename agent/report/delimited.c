@@ -1,4 +1,5 @@
 /* CSV as in RFC 4180, and Slurm's --parsable2. What is unknown is an empty field. */
+#include "report/aside.h"
 #include "report/render.h"
 
 struct line {
@@ -82,13 +83,20 @@ static void header(const struct report *report, struct line *l, const char *firs
     end_line(l);
 }
 
-static void write_starts(const struct report *report, struct line *l)
+#define ROWS_IN_A_PART 4096
+
+struct rows {
+    const struct report *report;
+    size_t first;
+    bool csv;
+};
+
+static void write_rows(FILE *out, const void *arg)
 {
-    header(report, l, NULL,
-           "job label attempt nodes last_node allocated_at outcome reason released_by queue wake "
-           "provision boot metadata checks register release launch unknown total cluster partition "
-           "nodeset machine_type zone image node_inferred lower_bound");
-    for (size_t i = 0; i < report->row_count && !ferror_unlocked(l->out); i++) {
+    const struct rows *rows = arg;
+    const struct report *report = rows->report;
+    struct line *l = &(struct line){.out = out, .csv = rows->csv};
+    for (size_t i = rows->first; i < MIN(rows->first + ROWS_IN_A_PART, report->row_count); i++) {
         const struct row *row = &report->rows[i];
         int64_t allocated = report->undated ? 0 : row->used.at_usec[AT_ALLOCATED];
         char time[FORMAT_SIZE];
@@ -108,6 +116,21 @@ static void write_starts(const struct report *report, struct line *l)
         field_count(l, row->node_inferred);
         field_count(l, row_detail(report, row)->at_least != 0);
         end_line(l);
+    }
+}
+
+static void write_starts(const struct report *report, struct line *l)
+{
+    header(report, l, NULL,
+           "job label attempt nodes last_node allocated_at outcome reason released_by queue wake "
+           "provision boot metadata checks register release launch unknown total cluster partition "
+           "nodeset machine_type zone image node_inferred lower_bound");
+    for (size_t i = 0; i < report->row_count && !ferror(l->out); i += 2 * ROWS_IN_A_PART) {
+        const struct rows rows = {report, i, l->csv}, next = {report, i + ROWS_IN_A_PART, l->csv};
+        struct aside aside;
+        aside_begin(&aside, write_rows, &next);
+        write_rows(l->out, &rows);
+        aside_append(&aside, l->out);
     }
 }
 

@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "core/clock.h"
+#include "report/aside.h"
 #include "report/when.h"
 
 #define FINDINGS_LIMIT 25
@@ -317,8 +318,9 @@ static void write_starts(const struct page *page)
     page_write(page, "</table></div></details>\n");
 }
 
-static void write_details(const struct page *page, const struct comparison *comparison)
+static void write_group_tables(FILE *out, const void *report)
 {
+    const struct page *page = &(struct page){.report = report, .out = out};
     static const struct {
         int by;
         const char *title;
@@ -328,20 +330,27 @@ static void write_details(const struct page *page, const struct comparison *comp
         {TRAIT_PARTITION, "partition"}, {TRAIT_CLUSTER, "cluster"},
     };
     const struct report_options *options = page->report->options;
-    if (!comparison)
-        write_image_comparison(page);
-    if (page->report->row_count > 1)
-        page_distributions(page);
-    page_slowest(page);
     for (size_t i = 0; i < ARRAY_LEN(tables); i++)
         write_groups(page, tables[i].by, tables[i].title);
     if (options->grouped && options->by > TRAIT_IMAGE)
         write_groups(page, options->by, grouping_name(options->by));
 }
 
+static void write_details(const struct page *page, const struct comparison *comparison)
+{
+    if (!comparison)
+        write_image_comparison(page);
+    if (page->report->row_count > 1)
+        page_distributions(page);
+    page_slowest(page);
+}
+
 void render_html(const struct report *report, const struct comparison *comparison, FILE *out)
 {
     struct page page = {.report = report, .all = subset_all(report), .out = out};
+    struct aside tables;
+    if (report->row_count)
+        aside_begin(&tables, write_group_tables, report);
     summary_make(report, &page.all, MEASURES_ALL, &page.summary);
     page_write(&page,
                "<!DOCTYPE html>\n<html lang=en><head><meta charset=utf-8>"
@@ -355,8 +364,10 @@ void render_html(const struct report *report, const struct comparison *compariso
         page_comparison(&page, comparison);
     page_over_time(&page);
     write_findings(&page);
-    if (report->row_count)
+    if (report->row_count) {
         write_details(&page, comparison);
+        aside_append(&tables, out);
+    }
     write_failures(&page);
     write_usage(&page);
     if (report->row_count)

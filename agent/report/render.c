@@ -101,8 +101,8 @@ char *put_seconds(char *to, int64_t usec)
 
 char *put_utc(char *to, int64_t usec)
 {
-    static int64_t known_minute = -1;
-    static char known[FORMAT_SIZE];
+    static _Thread_local int64_t known_minute = -1;
+    static _Thread_local char known[FORMAT_SIZE];
     if (usec / USEC_PER_MINUTE != known_minute) {
         known_minute = usec / USEC_PER_MINUTE;
         format_time(usec, known);
