@@ -75,6 +75,7 @@ enum scheduler_verb {
 struct scheduler_action {
     enum scheduler_verb verb;
     const char *target, *text;
+    const char *label; /* of a job, as it was listed */
 };
 
 /* failure is NULL on success. A listing that fails has called its `each` for nothing. */

@@ -37,7 +37,8 @@ static void on_event(void *self, const struct event *event)
     struct change *change = NEW(struct change);
     *change = (struct change){addresses, node};
     map_put(&addresses->setting, node->name, change);
-    hub_act(hub, &(struct scheduler_action){SCHEDULER_SET_ADDRESS, node->name, boot->address},
+    hub_act(hub,
+            &(struct scheduler_action){SCHEDULER_SET_ADDRESS, node->name, .text = boot->address},
             on_set, change);
 }
 

@@ -49,8 +49,8 @@ static void drain(struct power *power, const struct zone_rest *rest, struct mome
     CLEANUP(freep) char *why = power_rest_reason(rest);
     CLEANUP(freep) char *reason = xasprintf(RECOVERY_REASON_PREFIX "%s", why);
     power->drained_usec = INT64_MAX;
-    hub_act(power->hub, &(struct scheduler_action){SCHEDULER_DRAIN, hostlist, reason}, on_drained,
-            power);
+    hub_act(power->hub, &(struct scheduler_action){SCHEDULER_DRAIN, hostlist, .text = reason},
+            on_drained, power);
 }
 
 void power_drain_resting(struct power *power, struct moment now)

@@ -72,8 +72,8 @@ static void act_on_nodes(struct incident *incident, enum scheduler_verb verb)
 {
     CLEANUP(freep) char *hostlist = hostlist_format(&incident->nodes);
     CLEANUP(freep) char *reason = xasprintf(RECOVERY_REASON_PREFIX "%s", incident->trouble.reason);
-    hub_act(incident->recovery->hub, &(struct scheduler_action){verb, hostlist, reason}, on_acted,
-            incident);
+    hub_act(incident->recovery->hub, &(struct scheduler_action){verb, hostlist, .text = reason},
+            on_acted, incident);
 }
 
 static void keep_nodes(struct incident *incident, bool (*keep)(struct incident *, struct node *))
@@ -155,7 +155,8 @@ static void on_job_to_signal(const struct scheduler_job *job, void *arg)
     if (job->state != JOB_RUNNING || !recovery->settings.signal)
         return;
     hub_act(recovery->hub,
-            &(struct scheduler_action){SCHEDULER_SIGNAL_JOB, job->id, recovery->settings.signal},
+            &(struct scheduler_action){SCHEDULER_SIGNAL_JOB, job->id, recovery->settings.signal,
+                                       job->label},
             NULL, NULL);
 }
 
@@ -301,7 +302,7 @@ static void return_nodes(bool in_charge, void *arg)
     recovery->returning = in_charge && names.count;
     CLEANUP(freep) char *hostlist = hostlist_format(&names);
     if (recovery->returning)
-        hub_act(recovery->hub, &(struct scheduler_action){SCHEDULER_RETURN, hostlist, NULL},
+        hub_act(recovery->hub, &(struct scheduler_action){SCHEDULER_RETURN, .target = hostlist},
                 on_returned, recovery);
 }
 

@@ -59,7 +59,8 @@ static void on_job(const struct scheduler_job *job, void *arg)
     bool too_soon = job->requeue_delayed && (same_second || kill_under_way(retry, watch));
     watch->listed = cleaning || not_yet || too_soon;
     if (!watch->listed && job->requeue_delayed && job->attempt == watch->attempt + 1)
-        hub_act(retry->hub, &(struct scheduler_action){SCHEDULER_MAKE_ELIGIBLE, job->id, NULL},
+        hub_act(retry->hub,
+                &(struct scheduler_action){SCHEDULER_MAKE_ELIGIBLE, job->id, .label = job->label},
                 NULL, NULL);
 }
 

@@ -98,16 +98,23 @@ static struct call *node_update(struct slurm *slurm, const struct scheduler_acti
     return call;
 }
 
+/* One task of an array has the array's own id, which to Slurm's commands means every task. */
+static const char *job_spelling(const struct scheduler_action *action)
+{
+    return strchr(action->label, '_') ? action->label : action->target;
+}
+
 static void act(void *self, const struct scheduler_action *action, scheduler_done_fn *done,
                 void *arg)
 {
     struct slurm *slurm = self;
     struct call *call;
     if (action->verb == SCHEDULER_SIGNAL_JOB) {
-        call = call_new(slurm, WORDS("scancel", "--full", "--signal", action->text, action->target),
+        call = call_new(slurm,
+                        WORDS("scancel", "--full", "--signal", action->text, job_spelling(action)),
                         done, arg);
     } else if (action->verb == SCHEDULER_MAKE_ELIGIBLE) {
-        CLEANUP(freep) char *job = xasprintf("jobid=%s", action->target);
+        CLEANUP(freep) char *job = xasprintf("jobid=%s", job_spelling(action));
         call = call_new(slurm, WORDS("scontrol", "update", job, "starttime=now"), done, arg);
     } else {
         call = node_update(slurm, action, done, arg);

@@ -70,6 +70,26 @@ def test_a_job_is_not_retried_while_its_kill_may_still_reach_a_booting_node(make
     assert eligible - requeued > 10
 
 
+def test_only_the_array_task_on_the_preempted_node_is_signalled_and_retried(make_cluster):
+    """The last task has the array's own id, which to scancel and scontrol means every task."""
+    cluster = make_cluster(4, slurm_conf=FIRST_N1, muster_conf={"recovery": {"signal": "USR1", "grace": "1s"}})
+    out = cluster.dir / "out"
+    array = cluster.submit("--array=1-3", script=f"""trap 'touch {out}/signalled-$SLURM_ARRAY_TASK_ID' USR1
+touch {out}/armed-$SLURM_ARRAY_TASK_ID
+while :; do sleep 0.1; done""")
+    wait_for(lambda: len(list(out.glob("armed-*"))) == 3, "the tasks to set their traps")
+    cluster.run("scontrol", "requeue", f"{array}_1")
+    wait_for(lambda: cluster.job(f"{array}_1")["JobState"] == "PENDING", "the first task to be requeued")
+    cluster.run("scontrol", "update", f"jobid={array}_1", "starttime=now+1hour")
+    begin = cluster.job(f"{array}_1")["EligibleTime"]
+
+    cluster[cluster.runs(array)[0].node].metadata.set(preempted=True)
+    cluster.wait_started(array, 2)
+    assert [path.name for path in out.glob("signalled-*")] == ["signalled-3"]
+    assert cluster.job(f"{array}_1")["EligibleTime"] == begin
+    assert [event["job"] for event in cluster.events() if event["type"] == "action" and event.get("job")] == [array] * 2
+
+
 def test_quick_retries_are_limited(make_cluster):
     cluster = make_cluster(4, power="exec", slurm_conf=FIRST_N1, muster_conf={"recovery": {"max_quick_retries": 1}})
     cluster.site.hook("resume", "echo broken; exit 1")
