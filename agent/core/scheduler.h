@@ -59,7 +59,8 @@ struct job_filter {
 
 struct scheduler_facts {
     const char *cluster;
-    bool in_charge; /* the controller on this host, and not a standby */
+    bool in_charge;         /* the controller on this host, and not a standby */
+    bool resumes_by_muster; /* it hands every power-up straight to muster-resume */
 };
 
 enum scheduler_verb {
@@ -97,6 +98,8 @@ struct scheduler {
 
     /* Optional. Another controller has taken charge, so calls under way may be stuck. */
     void (*ask_again)(void *self);
+    /* Optional. Fails unless the controller has no message to a node under way. */
+    void (*check_quiet)(void *self, scheduler_done_fn *done, void *arg);
     /* Optional. */
     void (*act)(void *self, const struct scheduler_action *action, scheduler_done_fn *done,
                 void *arg);

@@ -36,6 +36,7 @@ static void on_facts(const struct scheduler_facts *facts, void *arg)
     if (!hub->cluster_name)
         hub->cluster_name = xstrdup(facts->cluster);
     hub->in_charge = facts->in_charge;
+    hub->resumes_by_muster = facts->resumes_by_muster;
 }
 
 static void on_described(const char *failure, void *arg)

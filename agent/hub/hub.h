@@ -46,8 +46,9 @@ struct hub {
     void *scheduler_self;
     struct store_writer *store;
 
-    char *cluster_name; /* NULL until the scheduler has said it, unless it is configured */
-    bool in_charge;     /* as last seen; hub_check_in_charge() asks afresh */
+    char *cluster_name;     /* NULL until the scheduler has said it, unless it is configured */
+    bool in_charge;         /* as last seen; hub_check_in_charge() asks afresh */
+    bool resumes_by_muster; /* from the same answer */
 
     struct map nodes;        /* struct node, by name */
     int64_t nodes_seen_usec; /* monotonic start of the last look that worked; 0 before the first */

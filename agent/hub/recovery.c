@@ -180,7 +180,8 @@ static void step_grace(struct incident *incident)
 
 static void on_job_to_retry(const struct scheduler_job *job, void *incident)
 {
-    retry_watch(((struct incident *)incident)->recovery->retry, job->id, job->attempt, job->nodes);
+    retry_watch(((struct incident *)incident)->recovery->retry,
+                &(struct ending_attempt){job->id, job->nodes, job->attempt, .lost_node = true});
 }
 
 static void step_watch_jobs(struct incident *incident)
@@ -255,14 +256,22 @@ static void add_to_incident(struct recovery *recovery, const struct trouble *tro
     strv_add(&incident->nodes, node);
 }
 
+/* A node's failure may have ended it, whoever noticed that first. */
+static void watch_ended_wait(struct recovery *recovery, const struct event *event)
+{
+    const char *hostlist = json_get_string(event->data, "nodes");
+    if (!hostlist || !streq(json_get_string(event->data, "outcome"), "failed"))
+        return;
+    retry_watch(recovery->retry, &(struct ending_attempt){event->job, hostlist, event->attempt,
+                                                          .lost_node = event->node != NULL});
+}
+
 static void on_event(void *self, const struct event *event)
 {
     struct recovery *recovery = self;
     struct trouble trouble;
-    /* A wait that a node's failure ended, whoever noticed that first. */
-    if (streq(event->type, EVENT_JOB_END) && event->node && recovery->hub->in_charge)
-        retry_watch(recovery->retry, event->job, event->attempt,
-                    json_get_string(event->data, "nodes") ?: event->node);
+    if (streq(event->type, EVENT_JOB_END) && recovery->hub->in_charge)
+        watch_ended_wait(recovery, event);
     if (!trouble_from_event(event, &trouble))
         return;
     /* A notice may have waited in the spool. */

@@ -10,5 +10,11 @@ struct retry;
 struct retry *retry_new(struct hub *hub, unsigned limit);
 void retry_free(struct retry *retry);
 
-/* This attempt has lost a node, or is about to. */
-void retry_watch(struct retry *retry, const char *job, unsigned attempt, const char *hostlist);
+struct ending_attempt {
+    const char *job, *hostlist;
+    unsigned attempt;
+    bool lost_node; /* if not, a fresh look at its nodes decides */
+};
+
+/* This attempt was requeued, or is about to be. */
+void retry_watch(struct retry *retry, const struct ending_attempt *ending);

@@ -43,7 +43,8 @@ static int on_collector(struct inquiry *inquiry, const struct child_result *resu
         return r;
     char *host = text_trim(result->output);
     host[strcspn(host, ":,? \n")] = '\0';
-    const struct scheduler_facts facts = {text_is_name(host) ? host : "htcondor", true};
+    const struct scheduler_facts facts = {text_is_name(host) ? host : "htcondor",
+                                          .in_charge = true};
     inquiry->each.facts(&facts, inquiry->arg);
     return 0;
 }

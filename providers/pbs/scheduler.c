@@ -52,7 +52,8 @@ static int on_server(struct inquiry *inquiry, const struct child_result *result,
     const char *name = json_object_iter_key(first);
     if (!name || !text_is_name(name))
         return error_set(err, -EBADMSG, "qstat -B names no server");
-    const struct scheduler_facts facts = {name, pbs_is_server_here(json_object_iter_value(first))};
+    const struct scheduler_facts facts = {
+        name, .in_charge = pbs_is_server_here(json_object_iter_value(first))};
     inquiry->each.facts(&facts, inquiry->arg);
     return 0;
 }

@@ -193,6 +193,18 @@ int slurm_read_jobs(char *text, int64_t requeue_delay_usec, scheduler_job_fn *ea
     return check_understood("squeue", fitting, stray, err);
 }
 
+int slurm_read_quiet(const char *text, struct error *err)
+{
+    static const char *const counters[] = {"\nAgent queue size:", "\nAgent count:"};
+    for (size_t i = 0; i < ARRAY_LEN(counters); i++) {
+        const char *found = strstr(text, counters[i]);
+        const char *value = found ? found + strlen(counters[i]) : "";
+        if (!after_prefix(value + strspn(value, " "), "0\n"))
+            return error_set(err, -EBUSY, "sdiag does not show '%s 0'", counters[i] + 1);
+    }
+    return 0;
+}
+
 static void read_option(const char *list, const char *option, int64_t *usec)
 {
     const char *found = strcasestr(list, option);
@@ -221,6 +233,8 @@ int slurm_read_facts(char *text, const char *host, struct slurm_facts *ret, stru
         const char *key = text_trim(strsep(&line, "=")), *value = line ? text_trim(line) : "";
         if (streq(key, "ClusterName"))
             snprintf(facts.cluster, sizeof facts.cluster, "%s", value);
+        else if (streq(key, "ResumeProgram"))
+            facts.resumes_by_muster = streq(strrchr(value, '/'), "/muster-resume");
         else if (streq(key, "AuthInfo"))
             read_option(value, "cred_expire=", &credential_usec);
         else if (streq(key, "SchedulerParameters"))

@@ -26,7 +26,9 @@ static int read_facts(struct call *call, char *output, struct error *err)
     if (r < 0)
         return r;
     call->slurm->requeue_delay_usec = facts.requeue_delay_usec;
-    call->each.facts(&(struct scheduler_facts){facts.cluster, facts.in_charge}, call->arg);
+    call->each.facts(
+        &(struct scheduler_facts){facts.cluster, facts.in_charge, facts.resumes_by_muster},
+        call->arg);
     return 0;
 }
 
@@ -74,6 +76,18 @@ static void list_jobs(void *self, const struct job_filter *filter, scheduler_job
         CLEANUP(freep) char *ids = strv_join(filter->ids, ",");
         strv_take(&call->argv, xasprintf("--jobs=%s", ids));
     }
+    call_start(call);
+}
+
+static int read_quiet(UNUSED struct call *call, char *output, struct error *err)
+{
+    return slurm_read_quiet(output, err);
+}
+
+static void check_quiet(void *self, scheduler_done_fn *done, void *arg)
+{
+    struct call *call = call_new(self, WORDS("sdiag"), done, arg);
+    call->read = read_quiet;
     call_start(call);
 }
 
@@ -143,5 +157,6 @@ const struct scheduler slurm_scheduler = {
     .list_nodes = list_nodes,
     .list_jobs = list_jobs,
     .ask_again = slurm_ask_again,
+    .check_quiet = check_quiet,
     .act = act,
 };

@@ -11,7 +11,7 @@ from lab.util import read_log
 
 # A hold comes with a prolog of the site's, whose processes would hide what the plugin costs.
 SETUPS = {"none": "Plain Slurm", "nudge": "Plugin, nudge"}
-SLURM_COMMANDS = ("sinfo", "squeue", "scontrol", "scancel")
+SLURM_COMMANDS = ("sinfo", "squeue", "scontrol", "scancel", "sdiag")
 
 
 def allocate(cluster, tasks):

@@ -70,6 +70,21 @@ def test_a_job_is_not_retried_while_its_kill_may_still_reach_a_booting_node(make
     assert eligible - requeued > 10
 
 
+def test_a_job_is_not_retried_while_a_repeated_kill_is_unanswered(make_cluster):
+    """A reconfigure repeats the kill. The first one's answer, held up by the dead node, would take n1 from the retry."""
+    cluster = make_cluster(3, manual=True, slurm_conf=FIRST_N1)
+    cluster["n3"].manual = False
+    job = cluster.submit("-N2", script="sleep 5")
+    cluster.wait_requested("n1", "n2")
+    cluster["n1"].boot()
+    wait_for(lambda: any(event["type"] == "node_up" for event in cluster.events()), "the hub to see n1 up")
+    cluster.run("scontrol update nodename=n2 state=down reason=dead && scontrol reconfigure")
+    assert cluster.wait_started(job).node == "n1"
+    holds_for(lambda: "allocated" in cluster.node_state("n1"), "n1 stays with the job", 3)
+    assert cluster.wait_idle() == {job: "COMPLETED"} and len(cluster.runs(job)) == 1
+    assert actions(cluster) == ["make_eligible"]
+
+
 def test_only_the_array_task_on_the_preempted_node_is_signalled_and_retried(make_cluster):
     """The last task has the array's own id, which to scancel and scontrol means every task."""
     cluster = make_cluster(4, slurm_conf=FIRST_N1, muster_conf={"recovery": {"signal": "USR1", "grace": "1s"}})

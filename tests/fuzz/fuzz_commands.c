@@ -53,6 +53,13 @@ static bool scontrol(char *text, UNUSED size_t size)
     return true;
 }
 
+static bool sdiag(char *text, UNUSED size_t size)
+{
+    bool quiet = slurm_read_quiet(text, &(struct error){0}) >= 0;
+    FUZZ_CHECK(!quiet || strstr(text, "Agent count:"));
+    return quiet;
+}
+
 static bool condor_ads(char *text, size_t size)
 {
     JSON_AUTO json_t *ads = NULL;
@@ -111,6 +118,6 @@ static bool node_log(char *text, UNUSED size_t size)
 
 const char fuzz_name[] = "commands";
 const struct fuzz_parser fuzz_parsers[] = {
-    {'i', sinfo},       {'q', squeue}, {'s', scontrol}, {'c', condor_ads},
+    {'i', sinfo},       {'q', squeue}, {'s', scontrol}, {'d', sdiag}, {'c', condor_ads},
     {'p', pbs_listing}, {'m', qmgr},   {'l', node_log}, {0},
 };

@@ -87,6 +87,14 @@ static void the_requeue_delay_follows_the_configuration(UNUSED void **state)
         0);
 }
 
+static void only_two_counts_of_zero_are_quiet(UNUSED void **state)
+{
+    assert_int_equal(slurm_read_quiet("*\nAgent queue size:     0\nAgent count:   0\n", NULL), 0);
+    assert_true(slurm_read_quiet("*\nAgent queue size:     0\nAgent count:   10\n", NULL) < 0);
+    assert_true(slurm_read_quiet("*\nAgent queue size:     1\nAgent count:   0\n", NULL) < 0);
+    assert_true(slurm_read_quiet("", NULL) < 0);
+}
+
 static void a_backup_gets_a_configuration_that_names_it_alone(UNUSED void **state)
 {
     const char *text = "SlurmctldHost=ctl(10.0.0.1)\n slurmctldhost = ctl2 # backup\ninclude "
@@ -102,6 +110,7 @@ static void a_backup_gets_a_configuration_that_names_it_alone(UNUSED void **stat
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_two_counts_of_zero_are_quiet),
         cmocka_unit_test(a_backup_gets_a_configuration_that_names_it_alone),
         cmocka_unit_test(nodes_are_read_with_every_flag),
         cmocka_unit_test(another_format_is_an_error_and_not_an_empty_cluster),
