@@ -4,6 +4,7 @@
 
 #include "core/hostlist.h"
 #include "core/log.h"
+#include "hub/jobs.h"
 #include "hub/power_disk.h"
 
 #define STEP_USEC USEC_PER_SEC
@@ -33,6 +34,7 @@ static void on_charge(bool in_charge, void *arg)
     power->checking_charge = false;
     power->in_charge = in_charge;
     power->charge_usec = clock_monotonic_usec();
+    power->table.sole_resumer = power->hub->resumes_by_muster;
     if (!in_charge) /* the other controller's hub is changing things */
         power->table.listed_usec = power->table.surveyed_usec = power->listing_begun_usec = 0;
     power_wake(power, 0);
@@ -47,9 +49,26 @@ static void copy_look(struct power *power)
         if (node->looked_usec == hub->nodes_seen_usec)
             continue;
         const struct node *seen = node_find(hub, node->vm.name);
-        node->power = seen ? seen->power : NODE_OFF;
-        node->looked_usec = hub->nodes_seen_usec;
+        struct sighting sighting = {NODE_OFF, .looked_usec = hub->nodes_seen_usec};
+        if (seen)
+            sighting = (struct sighting){seen->power, seen->down, seen->changed_usec,
+                                         hub->nodes_seen_usec};
+        power_node_shown(node, &sighting);
     }
+}
+
+static void make_up_lost_resume(struct power *power, struct moment now)
+{
+    CLEANUP(power_request_done) struct power_request request;
+    power_find_lost_resume(&power->table, now, &request);
+    if (!request.nodes.count)
+        return;
+    CLEANUP(freep) char *names = hostlist_format(&request.nodes);
+    log_warning("the scheduler is powering up %.200s, and no request came; resuming anyway", names);
+    const struct waiting_job *job;
+    MAP_FOREACH(job, &power->hub->jobs->waiting)
+        strv_add(&request.jobs, job->hostlist);
+    power_table_request(&power->table, &request, now);
 }
 
 /* What the table is waiting to hear from the scheduler. */
@@ -58,7 +77,7 @@ struct appetite {
     int64_t look_usec; /* a look must begin after this */
 };
 
-static struct appetite appetite_of(const struct power *power)
+static struct appetite appetite_of(const struct power *power, struct moment now)
 {
     struct appetite appetite = {power->table.orders.count > 0, power->listing_ended_usec};
     const struct power_node *node;
@@ -69,6 +88,8 @@ static struct appetite appetite_of(const struct power *power)
         } else if (node->gone && power->in_charge) {
             appetite.busy = true;
             appetite.look_usec = MAX(appetite.look_usec, node->seen_usec);
+        } else if (power->in_charge && power_lacks_request(&power->table, node, now)) {
+            appetite.busy = true;
         }
     }
     return appetite;
@@ -77,7 +98,7 @@ static struct appetite appetite_of(const struct power *power)
 static void ask_scheduler(struct power *power, struct moment now)
 {
     struct hub *hub = power->hub;
-    struct appetite appetite = appetite_of(power);
+    struct appetite appetite = appetite_of(power, now);
     appetite.busy |= now.usec < power->resting_usec + ANSWER_AGE_USEC;
     bool news = appetite.look_usec > hub->nodes_seen_usec || !hub->nodes_seen_usec;
     bool aged = now.usec - MAX(power->look_ended_usec, power->look_asked_usec) >= STEP_USEC;
@@ -129,6 +150,7 @@ static void step(void *arg)
                     now.usec - power->look_ended_usec < ANSWER_AGE_USEC;
         struct power_needs needs = {0};
         if (sure) {
+            make_up_lost_resume(power, now);
             needs = power_plan(&power->table, power_room(power), now);
             power_reconcile(&power->table, now);
         }
@@ -156,9 +178,10 @@ void power_nodes_seen(void *self)
     if (power->drains_rests && power->in_charge &&
         power->look_ended_usec - power->charge_usec < ANSWER_AGE_USEC)
         power_drain_resting(power, power_now());
-    if (power->entered_usec >= power->listing_begun_usec)
+    if (!power->listing_begun_usec || (power->entered_usec >= power->listing_begun_usec &&
+                                       power->look_ended_usec - power->entered_usec < STEP_USEC))
         return;
-    power->entered_usec = power->listing_begun_usec;
+    power->entered_usec = power->look_ended_usec;
     const struct node *node;
     MAP_FOREACH(node, &power->hub->nodes)
         if (node->power != NODE_OFF &&

@@ -27,7 +27,7 @@ struct power {
     char *disk_problem;
 
     int64_t look_ended_usec, look_asked_usec;
-    int64_t entered_usec; /* the listing after which nodes without a VM were last looked for */
+    int64_t entered_usec; /* when nodes without a VM were last looked for */
     bool in_charge, checking_charge;
     int64_t charge_usec; /* when the latest answer came */
 

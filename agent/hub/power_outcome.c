@@ -109,6 +109,7 @@ static void fail_one(struct power_table *table, struct power_node *node,
     bool ours_to_undo =
         failure->whole_job && (node->intent.booted || node->intent.replace || node->intent.ordered);
     node->gone = false;
+    node->failed_usec = now.usec;
     power_set_intent(table, node,
                      ours_to_undo ? (struct intent){.wish = WISH_DOWN,
                                                     .verb = POWER_SUSPEND,

@@ -21,6 +21,7 @@ struct power_request {
     struct strv nodes;
     struct strv jobs; /* a hostlist for each job: nodes that are of use only together */
     bool reboot;      /* a job asked for a fresh boot */
+    bool inferred;    /* no call was heard: the hub made it up from what the scheduler shows */
     char *failure;    /* the site's program ended badly */
 };
 

@@ -82,6 +82,7 @@ static bool hear(struct power_table *table, struct power_node *node,
                                      .verb = request->verb,
                                      .asked_usec = request->at_usec,
                                      .heard_usec = now.usec,
+                                     .announced = request->inferred, /* its time is not known */
                                      .reboot = up && request->reboot});
     return true;
 }
@@ -118,6 +119,16 @@ void power_table_request(struct power_table *table, const struct power_request *
         STRV_FOREACH(job, &request->jobs)
             group_job(table, &heard, job);
     map_done(&heard, NULL);
+}
+
+void power_node_shown(struct power_node *node, const struct sighting *sighting)
+{
+    node->power = sighting->power;
+    node->looked_usec = sighting->looked_usec;
+    node->booting_usec = node->power == NODE_BOOTING && !sighting->down ? sighting->since_usec : 0;
+    bool off = node->power == NODE_OFF || node->power == NODE_STOPPING;
+    if (off && vm_is_live(&node->vm) && node->seen_usec <= node->looked_usec)
+        node->leftover_usec = node->vm.started_usec;
 }
 
 static bool is_on(const struct vm *vm)

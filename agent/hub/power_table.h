@@ -47,6 +47,14 @@ struct intent {
 
 enum stray { STRAY_NO, STRAY_ORPHAN, STRAY_MISSING };
 
+/* A node as the scheduler showed it. */
+struct sighting {
+    enum node_power power;
+    bool down;
+    int64_t since_usec;  /* when power was first seen as it is now */
+    int64_t looked_usec; /* when the look began */
+};
+
 struct power_node {
     struct vm vm; /* vm.name is always the node's name */
     const struct nodeset *set;
@@ -54,6 +62,10 @@ struct power_node {
 
     enum node_power power; /* as the scheduler showed it, in a look that began at looked_usec */
     int64_t looked_usec;
+    int64_t booting_usec; /* since when it is shown booting, and not down; or 0 */
+    int64_t failed_usec;  /* when the hub last gave a power-up of it up */
+    int64_t
+        leftover_usec; /* the started_usec of a VM that was seen running while the node was off */
 
     int64_t request_usec; /* wall clock of the latest request, to know an older one or a repeat */
     struct intent intent;
@@ -112,6 +124,7 @@ struct power_table {
     void *provider_self;
     struct power_config config;
     bool observe;
+    bool sole_resumer; /* every power-up that the scheduler shows was meant for this table */
     void (*emit)(struct event *event, void *arg); /* takes over event->data */
     void *arg;
 
@@ -140,6 +153,7 @@ void power_table_request(struct power_table *table, const struct power_request *
                          struct moment now);
 void power_set_intent(struct power_table *table, struct power_node *node, struct intent intent);
 
+void power_node_shown(struct power_node *node, const struct sighting *sighting);
 /* News of the node's VM, asked for at asked_usec. */
 void power_node_seen(struct power_table *table, struct power_node *node, const struct vm *vm,
                      int64_t asked_usec);
@@ -206,6 +220,13 @@ void power_node_retry(struct power_table *table, struct power_node *node, const 
 /* Compares VMs with what the scheduler shows, for nodes that have no wish. */
 void power_reconcile(struct power_table *table, struct moment now);
 const char *power_stray_note(const struct power_table *table, const struct power_node *node);
+
+/* The scheduler waits for the node to boot, and nothing here is bringing that about. */
+bool power_lacks_request(const struct power_table *table, const struct power_node *node,
+                         struct moment now);
+/* Fills in the resume that should have come for the nodes that have lacked one for a while. */
+void power_find_lost_resume(const struct power_table *table, struct moment now,
+                            struct power_request *ret);
 
 /* identity.c */
 

@@ -2,6 +2,9 @@
 #include "core/log.h"
 #include "hub/power_table.h"
 
+/* A call that is on its way takes far less. */
+#define LOST_AFTER_USEC (3 * USEC_PER_SEC)
+
 static bool is_parked(const struct power_node *node)
 {
     return node->set && !node->twin && node->set->on_suspend != VM_DELETE &&
@@ -70,6 +73,32 @@ static void fail_if_gone(struct power_table *table, struct power_node *node, str
                     &(struct power_failure){"vanished", reason, node->vm.zone, 0, false}, now);
 }
 
+/* A call is lost with the hub down and the disk full, and stays behind at a takeover. A VM that
+ * runs may be booting for such a call, unless it is from before the node was last off. */
+bool power_lacks_request(const struct power_table *table, const struct power_node *node,
+                         struct moment now)
+{
+    const struct vm *vm = &node->vm;
+    return table->sole_resumer && node->set && !node->twin && node->intent.wish == WISH_NONE &&
+           node->booting_usec > node->failed_usec &&
+           now.usec - node->booting_usec < table->config.request_lifetime_usec &&
+           (!vm_is_live(vm) || (vm->ours && vm->started_usec == node->leftover_usec));
+}
+
+void power_find_lost_resume(const struct power_table *table, struct moment now,
+                            struct power_request *ret)
+{
+    *ret = (struct power_request){.verb = POWER_RESUME, .inferred = true};
+    const struct power_node *node;
+    MAP_FOREACH(node, &table->nodes) {
+        if (!table->listed_usec || node->doubt || !power_lacks_request(table, node, now) ||
+            node->looked_usec - node->booting_usec < LOST_AFTER_USEC)
+            continue;
+        strv_add(&ret->nodes, node->vm.name);
+        ret->at_usec = MAX(ret->at_usec, now.wall_usec - (now.usec - node->booting_usec));
+    }
+}
+
 void power_reconcile(struct power_table *table, struct moment now)
 {
     struct power_node *node;
@@ -86,7 +115,7 @@ void power_reconcile(struct power_table *table, struct moment now)
         }
         if (stray == STRAY_ORPHAN)
             remove_if_due(table, node, now);
-        else if (stray == STRAY_MISSING)
+        else if (stray == STRAY_MISSING && !power_lacks_request(table, node, now))
             fail_if_gone(table, node, now);
     }
 }

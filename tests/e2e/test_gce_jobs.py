@@ -6,7 +6,9 @@ import pytest
 
 from gce_support import A, B, failures, gone, make_cloud, running, settled, strays, suspend
 from lab import expect, holds_for, wait_for
+from lab.compute import ComputeApi
 from lab.compute_wire import html_error
+from lab.machine import BIN
 from lab.slurm import slurm_version
 
 
@@ -120,6 +122,33 @@ def test_a_boot_that_times_out_loses_its_vm(make_cluster):
     running(api, "n1")
     assert failures(cluster, "n1")[0]["class"] == "timeout"
     gone(api, "n1")
+
+
+def lose_a_resume(cluster, *options):
+    """Submit a job while the hub is down, and remove the request that was kept for it."""
+    job = cluster.submit(*options)
+    spool = cluster.controller.state_dir
+    wait_for(lambda: list(spool.glob("requests/*.json")), "the request")[0].unlink()
+    cluster.hub.start()
+    return job
+
+
+def test_a_job_whose_resume_was_lost_gets_its_vms_all_the_same(make_cluster):
+    cluster, api = make_cloud(make_cluster, 2, hub=False)
+    job = lose_a_resume(cluster, "-N2")
+    start = expect.started_by(cluster, job)
+    assert start["attempt"] == 1 and start["phases"]["wake"] is None and start["phases"]["provision"] is None
+    assert [call.body["minCount"] for call in api.seen("bulkInsert")] == [2] and not api.violations
+
+
+def test_no_resume_is_made_up_behind_a_sites_wrapper(make_cluster):
+    cluster = make_cluster(1, power="muster", start=False)
+    api = ComputeApi(cluster)
+    wrapper = cluster.site.script("wrapper", f'exec {BIN}/muster-resume "$@"')
+    cluster.slurm_conf = f"ResumeProgram={wrapper}"
+    cluster.start(hub=False)
+    expect.hub_knows(cluster, lose_a_resume(cluster))
+    holds_for(lambda: not api.changes(), "no VM is made", 6)
 
 
 def test_only_the_controller_in_charge_touches_vms(make_cluster):

@@ -46,7 +46,10 @@ static void on_event(struct event *event, void *arg)
 
 static void table_init(struct world *world)
 {
-    world->table = (struct power_table){.provider = &provider, .emit = on_event, .arg = world};
+    world->table = (struct power_table){.provider = &provider,
+                                        .sole_resumer = world->table.sole_resumer,
+                                        .emit = on_event,
+                                        .arg = world};
     CLEANUP(config_freep) struct config *config = test_config("");
     assert_int_equal(power_config_read(config, &world->table.config, NULL), 0);
 }
@@ -118,13 +121,19 @@ static void plan(struct world *world)
     pass(world, USEC_PER_MSEC);
     struct power_node *node;
     MAP_FOREACH(node, &world->table.nodes) {
-        node->power = world->power[index_of(node->vm.name)];
-        node->looked_usec = world->now.usec;
+        enum node_power power = world->power[index_of(node->vm.name)];
+        bool goes_on = power == NODE_BOOTING && node->booting_usec;
+        power_node_shown(node, &(struct sighting){power, false,
+                                                  goes_on ? node->booting_usec : world->now.usec,
+                                                  world->now.usec});
         struct vm vm = node->vm;
         vm.state = world->vms[index_of(vm.name)][*vm.zone == 'b'].state;
         if (node->doubt && !node->order)
             power_node_seen(&world->table, node, &vm, world->now.usec);
     }
+    CLEANUP(power_request_done) struct power_request lost;
+    power_find_lost_resume(&world->table, world->now, &lost);
+    power_table_request(&world->table, &lost, world->now);
     power_plan(&world->table, world->down_at_once, world->now);
     power_reconcile(&world->table, world->now);
 }
@@ -369,6 +378,45 @@ static void test_an_orphan_is_spared_by_a_partial_listing_and_by_a_resume(void *
     settle(world, "");
 }
 
+static void show_booting_unasked(struct world *world, size_t index)
+{
+    CLEANUP(freep) char *name = xasprintf("n%zu", index);
+    power_node_add(&world->table, name);
+    world->power[index] = NODE_BOOTING;
+    settle(world, "");
+    pass(world, 4 * USEC_PER_SEC);
+}
+
+static void test_a_lost_resume_is_made_up_once_and_only_where_all_are_ours(void **state)
+{
+    struct world *world = *state;
+    show_booting_unasked(world, 0);
+    settle(world, "");
+    world->table.sole_resumer = true;
+    settle(world, "create n0 a");
+
+    world->room[0] = world->room[1] = 0;
+    show_booting_unasked(world, 1);
+    settle(world, "create n1 a; create n1 b");
+    pass(world, 5 * USEC_PER_MINUTE);
+    settle(world, "");
+    assert_int_equal(world->finals[1], 1);
+}
+
+static void test_a_lost_resume_replaces_only_a_vm_from_before_the_node_was_off(void **state)
+{
+    struct world *world = *state;
+    world->table.sole_resumer = true;
+    put_vm(world, 0, 0, VM_RUNNING);
+    settle(world, "");
+    show_booting_unasked(world, 0);
+    settle(world, "delete n0 a; create n0 a");
+
+    put_vm(world, 1, 0, VM_RUNNING); /* as the other controller's hub made it */
+    show_booting_unasked(world, 1);
+    settle(world, "");
+}
+
 static void test_an_identity_counts_only_for_a_boot_under_way(void **state)
 {
     struct world *world = *state;
@@ -431,6 +479,7 @@ static void test_whatever_happens_each_node_ends_as_wished_or_failed(UNUSED void
         setup(&made);
         struct world *world = made;
         uint64_t seed = round;
+        world->table.sole_resumer = round % 2;
         set.on_suspend = VM_DELETE + round % 3;
         world->room[0] = world->room[1] = 2 + (int)(round % 5);
         for (int step = 0; step < 150; step++) {
@@ -475,6 +524,8 @@ int main(void)
         WITH_WORLD(test_a_vm_that_a_listing_lacks_is_asked_for_before_its_node_fails),
         WITH_WORLD(test_a_vm_that_moved_is_still_the_nodes_and_a_twin_waits),
         WITH_WORLD(test_an_orphan_is_spared_by_a_partial_listing_and_by_a_resume),
+        WITH_WORLD(test_a_lost_resume_is_made_up_once_and_only_where_all_are_ours),
+        WITH_WORLD(test_a_lost_resume_replaces_only_a_vm_from_before_the_node_was_off),
         WITH_WORLD(test_an_identity_counts_only_for_a_boot_under_way),
         cmocka_unit_test(test_the_resume_file_of_each_release_gives_the_jobs),
         cmocka_unit_test(test_whatever_happens_each_node_ends_as_wished_or_failed),
