@@ -8,14 +8,19 @@
 #include <sys/wait.h>
 #include <syslog.h>
 
+#include "core/clock.h"
 #include "gate/hold.h"
 #include "gate/settings.h"
 #include "providers/slurm/conf_file.h"
+#include "providers/slurm/handback.h"
 
 /* Set for the site's prologs, so that one that calls the gate starts no endless chain. */
 #define NESTED_VARIABLE "MUSTER_GATE"
 /* As Slurm reports a prolog that it cannot run. */
 #define EXIT_CANNOT_RUN 127
+/* A hold that is shorter than this is over before slurmctld can have changed much. */
+#define BRIEF_HOLD_USEC USEC_PER_SEC
+#define HANDBACK_USEC USEC_PER_MINUTE
 
 static const char help[] =
     "Usage: muster-gate [--config FILE]\n\n"
@@ -108,6 +113,7 @@ static int run(const struct gate_plan *plan)
 {
     const char *slurm_conf = plan->slurm_conf ? plan->slurm_conf : SLURM_CONF_DEFAULT;
     int64_t allowed = slurm_longest_hold_usec(slurm_prolog_timeout_usec(slurm_conf));
+    int64_t began_usec = clock_monotonic_usec();
     struct hold hold;
     catch_children();
     hold_begin(&hold, plan->socket, MIN(plan->max_wait_usec, allowed));
@@ -121,9 +127,15 @@ static int run(const struct gate_plan *plan)
         if (ended && WIFEXITED(ended))
             break;
     }
+    bool held_last = !status && hold.waiting;
     while (!status && hold.waiting)
         wait_for_hub_or_child(&hold);
     hold_end(&hold);
+
+    int64_t held_usec = clock_monotonic_usec() - began_usec;
+    if (held_last && !hold.released && held_usec > BRIEF_HOLD_USEC)
+        slurm_outwait_handback(slurm_conf, plan->slurm_bin_dir,
+                               began_usec + MIN(held_usec + HANDBACK_USEC, allowed));
     return exit_like(status);
 }
 

@@ -60,8 +60,11 @@ static void hear_line(struct hold *hold)
     hold->line_length = 0;
     uint32_t job;
     unsigned attempt;
-    if (gate_parse_order(hold->line, &job, &attempt) != GATE_OTHER)
-        hold->waiting = hold->waiting && (job != hold->job || attempt != hold->attempt);
+    enum gate_order order = gate_parse_order(hold->line, &job, &attempt);
+    if (order != GATE_OTHER && job == hold->job && attempt == hold->attempt) {
+        hold->waiting = false;
+        hold->released = order == GATE_RELEASE;
+    }
     /* Anything else, such as a refusal before each close, does not show a hub at work. */
     if (after_prefix(hold->line, "ping"))
         hold->heard_usec = clock_monotonic_usec();

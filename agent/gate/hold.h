@@ -7,6 +7,7 @@
 
 struct hold {
     bool waiting;
+    bool released; /* the hub said so, having just heard from slurmctld */
     const char *socket_path;
     int fd;
     char *greeting;

@@ -62,7 +62,7 @@ static int take_gate_line(struct gate_plan *plan, const char *line, struct error
     return 0;
 }
 
-/* For the two keys that the gate shares with the hub. */
+/* For the keys that the gate shares with the hub. */
 static int take_path_line(const char *key, char **field, const char *line, struct error *err)
 {
     const char *path;
@@ -110,6 +110,8 @@ static int take_lines(struct gate_plan *plan, const char *path, const char *text
             r = take_path_line("socket", &plan->socket, line, err);
         else if (streq(section, "slurm") && begins_with(line, "conf"))
             r = take_path_line("conf", &plan->slurm_conf, line, err);
+        else if (streq(section, "slurm") && begins_with(line, "bin_dir"))
+            r = take_path_line("bin_dir", &plan->slurm_bin_dir, line, err);
 
         if (r < 0 && may_name_prolog(line, section))
             return error_prefix(err, r, "%s:%u", path, number);
@@ -166,5 +168,6 @@ void gate_plan_done(struct gate_plan *plan)
     strv_done(&plan->prologs);
     strv_done(&plan->faults);
     free(plan->slurm_conf);
+    free(plan->slurm_bin_dir);
     free(plan->socket);
 }

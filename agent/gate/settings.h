@@ -21,8 +21,9 @@ struct gate_plan {
     struct strv prologs;
     int64_t max_wait_usec;
     char *socket;
-    char *slurm_conf;   /* [slurm] conf, or NULL */
-    struct strv faults; /* what was passed over */
+    char *slurm_conf;    /* [slurm] conf, or NULL */
+    char *slurm_bin_dir; /* [slurm] bin_dir, or NULL */
+    struct strv faults;  /* what was passed over */
 };
 
 /* Takes from the file every line that the gate needs and can read, and the defaults for the rest.

@@ -16,7 +16,8 @@ it runs each *prolog* of the *[gate]* section, in order.
 
 It does not wait for a hub that is not running. It gives up on one that has been silent for 3 to 4.5
 seconds, at *max_wait*, and before Slurm's *PrologEpilogTimeout*. The job is then left to Slurm's own
-pass.
+pass. On a backup controller it first waits, for up to a minute, while that slurmctld does not answer
+*scontrol*: one that is handing control back must launch nothing.
 
 A fault elsewhere in the configuration file neither fails the job nor skips a prolog. Faults in its
 own lines go to syslog.

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from lab import expect, holds_for, wait_for
-from lab.slurm import slurm_version
 
 
 def take_over(cluster):
@@ -19,10 +18,6 @@ def starts_at(controller, job, outcome="started"):
     return [start for start in report["starts"] if start["job"] == job and start["outcome"] == outcome]
 
 
-def reruns_prolog(gate):
-    return gate != "script" or slurm_version() < (26,)
-
-
 def lose_the_primary_during_a_boot(cluster, lose):
     job = cluster.submit("-w", "n2")
     cluster.wait_requested("n2")
@@ -30,7 +25,7 @@ def lose_the_primary_during_a_boot(cluster, lose):
     cluster.wait_saved()
     lose()
     wait_for(lambda: "Running as primary" in cluster.backup.log(), "the backup to take over", 90)
-    if reruns_prolog(cluster.gate):
+    if not expect.loses_prologs(cluster.gate):
         wait_for(lambda: starts_at(cluster.backup, job, "unknown"), "the backup's hub to record the wait", interval=0.5)
     cluster["n2"].boot()
     cluster.wait_started(job, timeout=90)
@@ -46,7 +41,7 @@ def test_the_backup_takes_over_during_a_boot_and_starts_the_job_by_push(make_clu
     job = lose_the_primary_during_a_boot(cluster, cluster.slurmctld.kill)
     cluster.wait_job(job, "COMPLETED")
     assert len(cluster.runs(job)) == 1
-    if reruns_prolog(gate):
+    if not expect.loses_prologs(gate):
         assert cluster.releases(job) == ["gate"]
         start = wait_for(lambda: starts_at(cluster.backup, job), "the backup's report", interval=0.3)[0]
         assert start["released_by"] == "push"
@@ -61,12 +56,11 @@ def test_the_push_survives_when_the_primarys_whole_machine_dies(make_cluster, ga
     cluster = make_cluster(2, gate=gate, backup=True, manual=True, slurm_conf="SlurmctldTimeout=4")
     job = lose_the_primary_during_a_boot(cluster, cluster.controller.power_off)
     assert len(cluster.runs(job)) == 1
-    if reruns_prolog(gate):
+    if not expect.loses_prologs(gate):
         assert cluster.releases(job) == ["gate"]
 
 
 def test_a_backup_that_returns_to_standby_does_not_run_its_waiting_jobs_again(make_cluster, gate):
-    expect.script_gate_limit(gate, 24, "a backup that is standing by may lose the launch, or repeat it")
     cluster = make_cluster(2, gate=gate, backup=True, manual=True)
     cluster["n1"].os_delay, cluster["n1"].has_agent = 0, False
     take_over(cluster)
@@ -80,7 +74,9 @@ def test_a_backup_that_returns_to_standby_does_not_run_its_waiting_jobs_again(ma
     wait_for(lambda: "Node n1 now responding" in cluster.backup.log(), "n1 to register")
     cluster.slurmctld.start()
     wait_for(lambda: cluster.log().count("Running as primary") == 2, "the primary to resume control")
-    if "Old state possible" in cluster.backup.log():
+    if expect.loses_prologs(gate):
+        expect.slurm_requeues_lost_launches(cluster, "n1", [ready])
+    elif "Old state possible" in cluster.backup.log():
         # The primary gave up waiting for the backup's state, and may not know that n1 has registered.
         cluster["n1"].daemon.restart()
     cluster["n2"].boot()

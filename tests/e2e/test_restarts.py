@@ -4,8 +4,7 @@ import time
 
 import pytest
 
-from lab import expect, holds_for, wait_for
-from lab.slurm import slurm_version
+from lab import expect, wait_for
 
 CHECK = "[check go]\ntype = file\npath = /go"
 
@@ -34,7 +33,7 @@ def test_a_restart_during_the_boot_keeps_the_push(make_cluster, gate, what):
     wait_for(lambda: any("instance" in r.path or r.query for r in cluster["n1"].metadata.requests[1:]), "the agent")
 
     RESTARTS[what](cluster)
-    script_is_lost = gate == "script" and what in ("slurmctld", "reconfigure") and slurm_version() >= (26,)
+    script_is_lost = expect.loses_prologs(gate) and what in ("slurmctld", "reconfigure")
     if not script_is_lost:
         # Longer than a gate waits for a hub that it has lost.
         time.sleep(5.5 if what.startswith("hub") else 1.5)
@@ -64,7 +63,6 @@ def test_a_hub_that_was_away_for_long_gets_its_waiting_jobs_back(make_cluster):
 
 def test_nothing_is_released_into_a_controller_that_is_shutting_down(make_cluster, holding_gate):
     """With the hub gone, a hold ends within 5 s. A job released during shutdown would show RUNNING and never run."""
-    expect.script_gate_limit(holding_gate, 26, "as it stops, slurmctld kills the prolog and loses the launch")
     cluster = make_cluster(2, cpus=8, gate=holding_gate, manual=True, slurm_conf="SuspendTimeout=7")
     # slurmctld waits for its power programs, so one that lingers draws the shutdown out.
     cluster.site.hook("resume", '[ "$1" != n2 ] || { touch /tmp/lingering; sleep 9; exit; }')
@@ -86,12 +84,14 @@ def test_nothing_is_released_into_a_controller_that_is_shutting_down(make_cluste
 
     cluster.hub.thaw()
     cluster.slurmctld.start()
+    if expect.loses_prologs(holding_gate):
+        expect.slurm_requeues_lost_launches(cluster, "n1", sorted(jobs))
     assert cluster.wait_idle(timeout=90) == dict.fromkeys(jobs, "COMPLETED")
     assert sorted(run.job for run in cluster.runs()) == sorted(jobs)
 
 
 @pytest.mark.matrix
-def test_plain_slurm_26_05_loses_a_job_whose_prolog_is_running_when_it_stops(make_cluster):
+def test_plain_slurm_from_25_05_loses_the_launch_of_a_job_whose_prolog_is_running_when_it_stops(make_cluster):
     """Why the script gate has that limit too. When this fails, Slurm has changed, and the limit may be gone."""
     cluster = make_cluster(1, gate="none", prolog="sleep 100")
     job = cluster.submit()
@@ -99,7 +99,6 @@ def test_plain_slurm_26_05_loses_a_job_whose_prolog_is_running_when_it_stops(mak
     cluster.slurmctld.terminate()
     cluster.site.script("prolog", "exit 0")
     cluster.slurmctld.start()
-    if slurm_version() >= (26,):
-        holds_for(lambda: cluster.jobs() == {job: "RUNNING"} and not cluster.runs(), "the job is lost", 8, 0.5)
-    else:
-        assert cluster.wait_idle() == {job: "COMPLETED"} and len(cluster.runs()) == 1
+    if expect.loses_prologs("script"):
+        expect.slurm_requeues_lost_launches(cluster, "n1", [job])
+    assert cluster.wait_idle() == {job: "COMPLETED"} and len(cluster.runs()) == 1

@@ -1,9 +1,11 @@
 """Assertions that many tests share."""
 
+import time
+
 import pytest
 
 from .slurm import slurm_version
-from .util import wait_for
+from .util import holds_for, wait_for
 
 PHASES = ["queue", "wake", "provision", "boot", "metadata", "checks", "register", "release", "launch"]
 
@@ -32,10 +34,24 @@ def phases_add_up(start):
     assert sum(seen) + start["unknown"] == pytest.approx(start["total"], abs=0.01)
 
 
-def script_gate_limit(gate, since, what):
-    """A prolog that ends while slurmctld stops is outside a script's control: see docs/reliability.md."""
-    if gate == "script" and slurm_version() >= (since,):
-        pytest.xfail(what)
+def loses_prologs(gate):
+    """Whether slurmctld, as it stops, kills this gate and takes that for success: see docs/reliability.md."""
+    return gate == "script" and slurm_version() >= (25, 5)
+
+
+def slurm_requeues_lost_launches(cluster, node, jobs):
+    """The jobs show RUNNING and never began. Slurm notices when their node next registers, as a SIGHUP makes it."""
+    def unlaunched():
+        states = cluster.jobs()
+        return all(states[job] == "RUNNING" and not cluster.runs(job) for job in jobs)
+    # Slurm allows a launch BatchStartTimeout and MessageTimeout.
+    holds_for(unlaunched, "the launches are lost", 22, 1)
+    cluster[node].run("kill -HUP $(cat /run/slurmd.pid)")
+    for job in jobs:
+        cluster.wait_job(job, "PENDING")
+    time.sleep(1)
+    cluster.run("scontrol", "update", f"jobid={','.join(jobs)}", "starttime=now")
+    assert len(cluster.log_matches("missing from batch node")) == len(jobs)
 
 
 def waiting_jobs(cluster, controller=None):
