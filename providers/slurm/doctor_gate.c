@@ -10,6 +10,8 @@
 #define PLUGIN_FILE "prep_muster.so"
 #define GATE_PROGRAM "muster-gate"
 #define FIRST_WITH_SEVERAL_PROLOGS 2405
+/* It kills prologs before it saves its state, and so remembers them as passed. */
+#define FIRST_TO_LOSE_PROLOGS 2505
 #define COST_OF_THE_PASS "Each job whose nodes had to boot waits up to 30 s for Slurm's own pass."
 #define COST_OF_NO_PLUGIN "slurmctld and slurmd exit when they next start on this host."
 
@@ -207,6 +209,17 @@ static void examine_script(const struct slurm_view *view, const struct strv *pro
     STRV_FOREACH(program, &doctor->gate_programs)
         doctor_check_program(doctor, "prolog", doctor->config_path, program,
                              "Slurm requeues or kills every job.");
+    if (view->installed >= FIRST_TO_LOSE_PROLOGS)
+        DOCTOR_FINDING(
+            doctor, "script_gate_at_stop", DOCTOR_WARN,
+            .found =
+                "This Slurm takes a PrologSlurmctld that it kills at a stop or a reconfigure for "
+                "passed. Install the plugin on every node, and use it in place of " GATE_PROGRAM
+                ".",
+            .cost = "Waiting jobs are left to Slurm's pass. One whose nodes have just come up "
+                    "shows RUNNING without being launched, until Slurm requeues it.",
+            .file = view->file,
+            .fix = doctor_text(doctor, "PrEpPlugins=%s,muster", other_plugins(view)));
     examine_cap(view, "gate", doctor->gate_max_wait_usec);
     examine_prolog_timeout(view);
 }

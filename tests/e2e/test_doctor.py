@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pytest
 
 from gce_support import make_cloud
-from lab import ROOT, wait_for
+from lab import ROOT, expect, wait_for
 from lab.slurm import PLUGIN_DIR, slurm_version
 
 CONF, KEY = "/etc/muster/muster.conf", "/etc/muster/key"
@@ -152,7 +152,8 @@ def test_a_sound_cluster_has_no_finding_and_is_left_as_it_was(make_cluster, gate
     cluster["n1"].boot()
     state = "cat /etc/slurm/slurm.conf /etc/muster/*; ls -l /etc/muster; scontrol show partition"
     before = cluster.run(state).stdout
-    wait_for(lambda: not findings(cluster.controller), "a clean bill", 30, 0.5)
+    expected = {"script_gate_at_stop"} if expect.loses_prologs(gate) else set()
+    wait_for(lambda: set(findings(cluster.controller)) == expected, "a clean bill", 30, 0.5)
     assert examine(cluster.controller)["role"] == "controller"
     for program in "muster", "muster-agent":
         report = examine(cluster["n1"], program)
