@@ -229,3 +229,15 @@ def test_slurms_late_kill_of_a_requeued_attempt_does_not_hit_the_next_one(make_c
     cluster["n1"].write("/go", "")
     assert cluster.wait_idle() == {job: "COMPLETED"}
     assert cluster.releases(job) == ["gate"] and len(cluster.runs()) == 1
+
+
+def test_a_burst_that_the_plugin_does_not_announce_in_full_starts_by_push(make_cluster):
+    tasks = 130
+    cluster = make_cluster(1, cpus=tasks, gate="nudge", manual=True,
+                           slurm_conf=f"SchedulerParameters=batch_sched_delay=0,default_queue_depth={tasks}")
+    cluster.submit(f"--array=1-{tasks}")
+    wait_for(lambda: len(expect.waiting_jobs(cluster)) == tasks, "the hub to know every task", interval=0.3)
+    cluster["n1"].boot()
+    assert set(cluster.wait_idle(120).values()) == {"COMPLETED"} and len(cluster.runs()) == tasks
+    assert len(cluster.log_matches("prolog_running_decr: Configuration")) == tasks
+    wait_for(lambda: [start["released_by"] for start in cluster.report()["starts"]] == ["push"] * tasks, "the report")

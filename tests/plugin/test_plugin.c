@@ -37,6 +37,7 @@ struct {
 
 static pthread_mutex_t job_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int callbacks[2 * JOBS];
+static unsigned described; /* under job_lock */
 static int listener, gate = -1;
 static FILE *from_gate;
 
@@ -47,6 +48,7 @@ bool test_job_nodes_ready(void *job)
 
 char **job_common_env_vars(void *job, UNUSED bool is_complete)
 {
+    described++;
     char **environment = calloc(4, sizeof *environment);
     if (asprintf(&environment[0], "SLURM_JOB_ID=%u", *(uint32_t *)job) < 0)
         abort();
@@ -163,6 +165,21 @@ static void a_nudge_holds_nothing_and_forwards_no_users_text(UNUSED void **state
     release_and_await(5); /* one that it never announced */
 }
 
+static void a_burst_is_left_for_the_hub_to_find_and_is_still_released(UNUSED void **state)
+{
+    unsigned before = described;
+    for (uint32_t job = 1000; job < JOBS; job++)
+        assert_false(allocate(job));
+    assert_in_range(described - before, 1, (JOBS - 1000) / 2);
+    release_and_await(JOBS - 1);
+    for (uint32_t job = 1000; job < JOBS; job++)
+        order("drop", job);
+    sleep(1);
+    assert_false(allocate(999));
+    expect("wait 999");
+    release_and_await(999);
+}
+
 static void no_nudge_cuts_short_a_prolog_that_a_reconfigure_added(UNUSED void **state)
 {
     assert_false(allocate(6));
@@ -238,6 +255,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_does_nothing_until_it_has_a_callback),
         cmocka_unit_test(a_nudge_holds_nothing_and_forwards_no_users_text),
+        cmocka_unit_test(a_burst_is_left_for_the_hub_to_find_and_is_still_released),
         cmocka_unit_test(no_nudge_cuts_short_a_prolog_that_a_reconfigure_added),
         cmocka_unit_test(nothing_is_released_during_shutdown),
         cmocka_unit_test(a_backup_that_has_stood_by_drops_its_old_jobs),

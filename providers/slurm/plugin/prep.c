@@ -68,7 +68,7 @@ int prep_p_prolog_slurmctld(void *job, bool *async)
         return 0;
     bool hold = controller_prolog_is_shared();
     waiter_set_shared(hold);
-    if (controller_job_is_ready(job))
+    if (controller_job_is_ready(job) || (!hold && waiter_in_burst()))
         return 0;
     uint32_t id;
     unsigned attempt;

@@ -15,6 +15,7 @@
 #define TICK_MSEC 100
 #define BUCKETS 4096
 #define JOBS_LIMIT 200000
+#define NUDGES_A_SECOND 100
 
 struct job {
     TAILQ_ENTRY(job) in_order;
@@ -222,6 +223,20 @@ bool waiter_start(prolog_ended_fn *prolog_ended, bool shared)
         pthread_detach(thread);
     }
     return started;
+}
+
+/* Slurm takes 0.3 ms to describe a job, with the scheduler locked out. The hub lists the waiting
+ * jobs once a second for the sake of those that it was told of, and so finds the rest. */
+bool waiter_in_burst(void)
+{
+    static int64_t began_usec;
+    static unsigned count;
+    int64_t now_usec = clock_monotonic_usec();
+    if (now_usec - began_usec >= USEC_PER_SEC) {
+        began_usec = now_usec;
+        count = 0;
+    }
+    return may_adopt() && ++count > NUDGES_A_SECOND;
 }
 
 bool waiter_add(uint32_t id, unsigned attempt, bool held, char *line)
