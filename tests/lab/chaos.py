@@ -44,6 +44,7 @@ class Outcome:
     releases: Counter = field(default_factory=Counter)
     lost_launches: int = 0  # Slurm noticed, and requeued the job.
     hung_stops: int = 0
+    timed_out_boots: int = 0
     acknowledged: int = 0
     violations: list = field(default_factory=list)
 
@@ -278,6 +279,7 @@ class Chaos:
             elif state != "COMPLETED" or not runs[job]:
                 outcome.violations.append(f"job {job} is {state} after {len(runs[job])} runs")
         outcome.lost_launches = len(self.cluster.log_matches(r"Batch JobId=.* missing from batch node"))
+        outcome.timed_out_boots = len(self.cluster.log_matches("not resumed by ResumeTimeout"))
         for _, match in self.cluster.log_matches(r"(prolog_running_decr|job_time_limit): Configuration"):
             outcome.releases["pass" if match[1] == "job_time_limit" else "gate"] += 1
 
