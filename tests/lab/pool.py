@@ -4,6 +4,7 @@ import json
 import os
 from dataclasses import dataclass
 
+from .deployment import Deployment
 from .host import Network
 from .machine import HubMachine, Node, install_programs
 from .util import read_log, wait_for
@@ -18,7 +19,7 @@ class Start:
     node: str
 
 
-class Pool:
+class Pool(Deployment):
     """A controller whose hub runs as 'muster', and nodes n1.. that are off. Nothing runs until start()."""
 
     scheduler = daemon = None
@@ -42,19 +43,6 @@ class Pool:
             node.os_delay = 0.3  # libcurl 8.14 stalls at an uptime under 0.2 s, which no real kernel shows.
             node.on_boot += [self._install_muster, self.prepare_node]
 
-    def __enter__(self):
-        try:
-            return self.start()
-        except BaseException:
-            self.close()
-            raise
-
-    def __exit__(self, *_):
-        self.close()
-
-    def __getitem__(self, name):
-        return self.nodes[name]
-
     def start_scheduler(self):
         raise NotImplementedError
 
@@ -73,12 +61,6 @@ class Pool:
     def close(self):
         self.network.close()
 
-    def run(self, *argv, **options):
-        return self.controller.run(*argv, **options)
-
-    def muster(self, *arguments, **options):
-        return self.run("muster", *arguments, **options)
-
     def job_script(self, job_id, script):
         """A script that first records its start. job_id is shell text."""
         return f'#!/bin/bash\necho "$EPOCHREALTIME {job_id} $HOSTNAME" >> {self.dir}/starts\n{script}\n'
@@ -89,9 +71,6 @@ class Pool:
 
     def wait_started(self, job, timeout=60):
         return wait_for(lambda: self.starts(job), f"job {job} to start", timeout)[0]
-
-    def report(self):
-        return json.loads(self.muster("report", "--json").stdout)
 
     def requests(self):
         """How often the hub has asked for a cycle."""

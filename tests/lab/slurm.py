@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from .deployment import Deployment
 from .host import Network, Service
 from .machine import BIN, BUILD, HubMachine, Node, install_programs
 from .site import Site
@@ -113,7 +114,7 @@ class Controller(HubMachine):
         return True
 
 
-class Cluster:
+class Cluster(Deployment):
     """Cloud nodes n1.. in partition 'cloud' (the default), static nodes w1.. in 'warm', and both in 'all'.
 
     docs/testing.md lists the options. Nothing runs until start(), or a with statement.
@@ -145,19 +146,6 @@ class Cluster:
         self.key = None
         self._munge_key = os.urandom(128)
         self._install()
-
-    def __enter__(self):
-        try:
-            return self.start()
-        except BaseException:
-            self.close()
-            raise
-
-    def __exit__(self, *_):
-        self.close()
-
-    def __getitem__(self, name):
-        return self.nodes[name]
 
     def add_node(self, name, resolvable=True, **settings):
         """A machine that slurm.conf does not name, unless the test's own lines do."""
@@ -215,13 +203,6 @@ class Cluster:
         """Wait for a job to be requeued, and spare it the two minutes that Slurm adds."""
         self.wait_job(job, "PENDING")
         self.run("scontrol", "update", f"jobid={job}", "starttime=now")
-
-    def run(self, *argv, **options):
-        """Run a command on the controller, as root unless user= says otherwise."""
-        return self.controller.run(*argv, **options)
-
-    def muster(self, *arguments, **options):
-        return self.run("muster", *arguments, **options)
 
     def submit(self, *options, script="", user="alice"):
         """sbatch a script that first records its start (see runs). Returns the job id, as text."""
@@ -326,9 +307,6 @@ class Cluster:
         """Every event in a hub's store."""
         lines = (controller or self.controller).run("muster", "export").stdout.splitlines()
         return [json.loads(line) for line in lines]
-
-    def report(self, *arguments):
-        return json.loads(self.muster("report", "--json", *arguments).stdout)
 
     def reported(self, job, outcome="started", timeout=30):
         """Wait for the job's entry in muster report to have that outcome, and return it."""
