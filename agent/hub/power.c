@@ -107,7 +107,9 @@ static void ask_scheduler(struct power *power, struct moment now)
         power->look_asked_usec = now.usec;
         hub_look_at_nodes(hub);
     }
-    int64_t patience = wanted || appetite.busy ? STEP_USEC : power->table.config.reconcile_usec;
+    bool taken_over = hub->in_charge && !power->in_charge;
+    int64_t patience =
+        wanted || appetite.busy || taken_over ? STEP_USEC : power->table.config.reconcile_usec;
     if (!power->checking_charge &&
         (!power->charge_usec || now.usec - power->charge_usec >= patience)) {
         power->checking_charge = true;

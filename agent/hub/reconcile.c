@@ -96,6 +96,9 @@ void power_find_lost_resume(const struct power_table *table, struct moment now,
             continue;
         strv_add(&ret->nodes, node->vm.name);
         ret->at_usec = MAX(ret->at_usec, now.wall_usec - (now.usec - node->booting_usec));
+        /* It must count as the latest, also after a power cycle that the hub did not see. */
+        if (node->request_usec <= now.wall_usec)
+            ret->at_usec = MAX(ret->at_usec, node->request_usec + 1);
     }
 }
 

@@ -159,6 +159,17 @@ def test_only_the_controller_in_charge_touches_vms(make_cluster):
     assert "until this controller is in charge" in cluster.status(cluster.backup)["operations"][0]["what"]
 
 
+def test_a_resume_that_stayed_with_the_primary_is_made_up_by_the_backup(make_cluster):
+    cluster, api = make_cloud(make_cluster, 1, backup=True, slurm_conf="SlurmctldTimeout=4")
+    cluster.hub.terminate()
+    job = cluster.submit()
+    cluster.wait_node("n1", "powering_up")
+    cluster.wait_saved()
+    cluster.slurmctld.kill()
+    assert cluster.wait_started(job, timeout=90).restarts == 0
+    assert [call.peer for call in api.seen("bulkInsert")] == [cluster.backup.address] and not api.violations
+
+
 @pytest.mark.slow
 def test_a_backup_that_takes_over_makes_and_deletes_vms(make_cluster):
     cluster, api = make_cloud(make_cluster, 2, backup=True)
