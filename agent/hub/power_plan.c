@@ -69,8 +69,13 @@ static enum step step_up(struct power_table *table, struct power_node *node, enu
 {
     struct intent *intent = &node->intent;
     const struct vm *vm = &node->vm;
-    if (intent->booted)
-        return vm->ours && vm_is_live(vm) ? STEP_WATCH : STEP_VANISHED;
+    if (intent->booted && vm->ours && vm_is_live(vm))
+        return STEP_WATCH;
+    if (intent->booted && !intent->restored)
+        return STEP_VANISHED;
+    /* That boot may have been an earlier power-up's, whose VM the hub itself removed. */
+    table->changed |= intent->booted;
+    intent->booted = intent->restored = false;
     if (vm->state == VM_ABSENT) {
         intent->replace = false;
         *verb = VM_CREATE;

@@ -137,6 +137,7 @@ static void node_load(struct power_table *table, const json_t *saved, struct mom
         loaded.twin ? power_twin_add(table, &loaded.vm) : power_node_add(table, loaded.vm.name);
     loaded.set = node->set;
     loaded.intent.heard_usec = now.usec;
+    loaded.intent.restored = loaded.intent.booted;
     if (!loaded.set || loaded.intent.zone >= loaded.set->zones.count)
         loaded.intent.zone = 0;               /* the configuration has changed */
     if (loaded.intent.source == BY_RECONCILE) /* so may the setting have */

@@ -39,6 +39,7 @@ struct intent {
     bool stop_instead; /* it could not be suspended */
     bool ordered;      /* the node's order was made for this wish */
     bool booted;       /* the VM is booting for this wish */
+    bool restored;     /* from a file that a full disk may have left out of date */
     int64_t boot_usec; /* wall clock: that boot began no earlier */
 
     unsigned failures;

@@ -378,6 +378,20 @@ static void test_an_orphan_is_spared_by_a_partial_listing_and_by_a_resume(void *
     settle(world, "");
 }
 
+static void test_a_boot_from_an_outdated_file_is_begun_again_once(void **state)
+{
+    struct world *world = *state;
+    call(world, POWER_RESUME, "n0", "", false);
+    settle(world, "create n0 a");
+    restart(world);
+    world->vms[0][0].state = VM_ABSENT;
+    settle(world, "create n0 a");
+    assert_int_equal(world->finals[0], 0);
+    world->vms[0][0].state = VM_ABSENT;
+    settle(world, "");
+    assert_int_equal(world->finals[0], 1);
+}
+
 static void show_booting_unasked(struct world *world, size_t index)
 {
     CLEANUP(freep) char *name = xasprintf("n%zu", index);
@@ -524,6 +538,7 @@ int main(void)
         WITH_WORLD(test_a_vm_that_a_listing_lacks_is_asked_for_before_its_node_fails),
         WITH_WORLD(test_a_vm_that_moved_is_still_the_nodes_and_a_twin_waits),
         WITH_WORLD(test_an_orphan_is_spared_by_a_partial_listing_and_by_a_resume),
+        WITH_WORLD(test_a_boot_from_an_outdated_file_is_begun_again_once),
         WITH_WORLD(test_a_lost_resume_is_made_up_once_and_only_where_all_are_ours),
         WITH_WORLD(test_a_lost_resume_replaces_only_a_vm_from_before_the_node_was_off),
         WITH_WORLD(test_an_identity_counts_only_for_a_boot_under_way),
