@@ -38,7 +38,8 @@ objects = $(1:%.c=$(BUILD)/obj/%.o)
 
 all: $(PROGRAMS) $(POWER_LINKS) $(PLUGIN)
 
-$(BUILD)/obj/%.o: %.c
+# The version and the flags are in this file.
+$(BUILD)/obj/%.o: %.c Makefile
 	$(if $(PACKAGE_LIBS),,$(error pkg-config does not find all of $(PACKAGES); run scripts/install-deps))
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CPPFLAGS) $(ALL_CFLAGS) -MMD -MP -c $< -o $@

@@ -39,7 +39,7 @@ def record():
         cluster.hub.terminate()
 
         directory = Path(__file__).with_name(cluster.muster("--version").stdout.split()[1])
-        directory.mkdir(exist_ok=True)
+        directory.mkdir()  # fails for a version that has been recorded, whose files must stay as they are
         (directory / "conversation.jsonl").write_text(
             "".join(json.dumps({"path": path, "body": body}) + "\n" for path, body in second_hub.requests))
         (directory / "starts.json").write_text(json.dumps(cluster.report()["starts"], indent=1) + "\n")
