@@ -28,9 +28,7 @@ def test_a_configless_node_that_is_told_all_by_metadata_reports_each_attempts_ta
     wait_for(lambda: cluster.reported(job)["phases"]["launch"] is not None, "the launch to be known", interval=0.2)
 
     cluster.run("scontrol", "requeue", job)
-    cluster.wait_job(job, "PENDING")
-    wait_for(lambda: cluster.run("scontrol", "update", f"jobid={job}", "starttime=now", check=False).returncode == 0,
-             "the job to be eligible")
+    cluster.skip_requeue_delay(job)
     wait_for(lambda: len(exported(cluster, "task")) >= 2, "the second attempt's task", 180, 0.5)
     assert [event["data"]["step"] for event in exported(cluster, "task")] == ["batch", "batch"]
 

@@ -1,5 +1,6 @@
 """Each kind of job starts when its nodes are up, with each gate."""
 
+import signal
 import time
 
 import pytest
@@ -84,8 +85,14 @@ def test_a_hetjob_starts_with_its_last_component(make_cluster, gate, first):
 
 
 def test_srun_starts_by_push_and_the_extern_step_is_not_its_task(make_cluster, gate):
-    cluster = make_cluster(1, gate=gate, boot_delay=0.5, slurm_conf="PrologFlags=contain")
+    cluster = make_cluster(1, gate=gate, manual=True, slurm_conf="PrologFlags=contain")
     srun = cluster.srun()
+    cluster.wait_requested("n1")
+    # A poll of srun's own that fell between the registration and the push would start the job too.
+    srun.send_signal(signal.SIGSTOP)
+    cluster["n1"].boot()
+    wait_for(lambda: cluster.log_matches("Configuration for"), "the release")
+    srun.send_signal(signal.SIGCONT)
     output, _ = srun.communicate(timeout=90)
     assert srun.returncode == 0, output
     (run,) = cluster.runs()

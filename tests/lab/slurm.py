@@ -202,6 +202,7 @@ class Cluster(Deployment):
     def skip_requeue_delay(self, job):
         """Wait for a job to be requeued, and spare it the two minutes that Slurm adds."""
         self.wait_job(job, "PENDING")
+        time.sleep(1)  # A node refuses a credential from the second in which it ended the job.
         self.run("scontrol", "update", f"jobid={job}", "starttime=now")
 
     def submit(self, *options, script="", user="alice"):
