@@ -9,7 +9,7 @@ from lab.bench import Table, Target, duration
 from lab.scale import paper_cluster, processor_seconds, status_field
 from lab.util import read_log
 
-# (gate, burst buffer). A burst buffer makes the plugin hold without a prolog script, whose processes would hide its cost.
+# (gate, burst buffer). That makes the plugin hold without a prolog script, whose processes would hide its cost.
 SETUPS = {("none", False): "Plain Slurm", ("nudge", False): "Plugin, nudge",
           ("none", True): "Plain Slurm, burst buffer", ("nudge", True): "Plugin, hold"}
 SLURM_COMMANDS = ("sinfo", "squeue", "scontrol", "scancel", "sdiag")

@@ -10,6 +10,8 @@ from lab.faults import HubFaults
 from lab.slurm import PASS_PERIOD
 
 ALLOWANCE = 5
+# For the passes, and for what backfill starts, which 26.05 logs only with that flag.
+LOGGING = "SlurmctldDebug=debug2\nDebugFlags=Power,Hetjob"
 FAILURES = ["absent", "killed", "frozen", "frozen-before-the-pass", "commands-hang"]
 
 pytestmark = pytest.mark.xdist_group("hub-failure")
@@ -50,7 +52,7 @@ def scenarios(make_module_cluster, gates):
         for gate in gates:
             for failure in FAILURES:
                 cluster = make_module_cluster(2, warm=1, gate=gate, manual=True, start=False,
-                                              slurm_conf="SlurmctldDebug=debug2")
+                                              slurm_conf=LOGGING)
                 started[gate, failure] = cluster, pool.submit(lose_the_hub, cluster, failure)
                 time.sleep(0.3)
         yield started

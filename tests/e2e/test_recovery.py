@@ -71,7 +71,7 @@ def test_a_job_is_not_retried_while_its_kill_may_still_reach_a_booting_node(make
 
 
 def test_a_job_is_not_retried_while_a_repeated_kill_is_unanswered(make_cluster):
-    """A reconfigure repeats the kill. The first one's answer, held up by the dead node, would take n1 from the retry."""
+    """A reconfigure repeats the kill. The first answer, held up by the dead node, would take n1 from the retry."""
     cluster = make_cluster(3, manual=True, slurm_conf=FIRST_N1)
     cluster["n3"].manual = False
     job = cluster.submit("-N2", script="sleep 5")
