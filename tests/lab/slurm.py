@@ -203,7 +203,9 @@ class Cluster(Deployment):
         """Wait for a job to be requeued, and spare it the two minutes that Slurm adds."""
         self.wait_job(job, "PENDING")
         time.sleep(1)  # A node refuses a credential from the second in which it ended the job.
-        self.run("scontrol", "update", f"jobid={job}", "starttime=now")
+        result = self.run("scontrol", "update", f"jobid={job}", "starttime=now", check=False)
+        # The hub's own retry may have come first.
+        assert result.returncode == 0 or "no longer pending" in result.stderr, result.stderr
 
     def submit(self, *options, script="", user="alice"):
         """sbatch a script that first records its start (see runs). Returns the job id, as text."""
