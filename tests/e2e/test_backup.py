@@ -85,4 +85,7 @@ def test_a_backup_that_returns_to_standby_does_not_run_its_waiting_jobs_again(ma
 
     holds_for(lambda: sorted(run.job for run in cluster.runs()) == [ready, booting], "each job ran once", 6)
     assert "prolog_running_decr" not in cluster.backup.log().split("running in background mode")[-1]
+    # Whether a release in that time ends in a second launch is up to a race, so there must be none.
+    handing_back = cluster.backup.log().split("Performing RPC: REQUEST_CONTROL")[1].split("Saving all slurm state")[0]
+    assert "prolog_running_decr" not in handing_back or expect.loses_prologs(gate)
     expect.nothing_waits(cluster, cluster.backup)
