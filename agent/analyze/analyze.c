@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 #include "analyze/source.h"
-#include "core/clock.h"
+#include "io/clock.h"
 
 /* The lines in all files' windows together. A file that proves to be in order needs few. */
 #define WINDOW_LINES 100000

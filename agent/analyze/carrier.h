@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analyze/stamp.h"
-#include "core/dialect.h"
+#include "api/dialect.h"
 
 struct carrier {
     struct stamp stamp;

@@ -1,7 +1,7 @@
 /* Replaces host names, user names and addresses, each with the same stand-in wherever it occurs. */
 #pragma once
 
-#include "core/dialect.h"
+#include "api/dialect.h"
 
 struct mask;
 

@@ -1,7 +1,7 @@
 /* A file as lines of UTF-8, whether it is plain or gzipped, and UTF-8 or UTF-16. */
 #pragma once
 
-#include "core/error.h"
+#include "base/error.h"
 
 struct reader;
 

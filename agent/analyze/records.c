@@ -3,8 +3,8 @@
 #include <ctype.h>
 
 #include "analyze/stamp.h"
-#include "core/dialect.h"
-#include "core/json.h"
+#include "api/dialect.h"
+#include "base/json.h"
 
 #define JSON_LIMIT (16 << 20)
 #define JSON_STEP 65536

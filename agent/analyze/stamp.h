@@ -1,7 +1,7 @@
 /* The times that logs write, each with what it leaves out. */
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 enum stamp_form {
     STAMP_NONE,

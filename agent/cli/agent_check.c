@@ -4,7 +4,7 @@
 
 #include "cli/cli.h"
 #include "cli/node_providers.h"
-#include "core/log.h"
+#include "io/log.h"
 #include "node/checker.h"
 
 static const char help[] =

@@ -3,7 +3,7 @@
 #include "cli/cli.h"
 #include "providers/htcondor/log.h"
 #include "providers/pbs/log.h"
-#include "providers/slurm/log.h"
+#include "providers/slurm/logs/log.h"
 
 static const struct dialect *const dialects[] = {&slurm_dialect, &htcondor_dialect, &pbs_dialect,
                                                  NULL};

@@ -2,7 +2,7 @@
 
 #include <stdarg.h>
 
-#include "core/log.h"
+#include "io/log.h"
 
 int cli_usage_error(const char *command, const char *format, ...)
 {

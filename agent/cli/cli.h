@@ -2,7 +2,7 @@
  * code. */
 #pragma once
 
-#include "core/config.h"
+#include "config/config.h"
 
 int command_hub(int argc, char **argv);
 int command_status(int argc, char **argv);

@@ -1,7 +1,7 @@
 /* The doctor's command, which muster and muster-agent share. */
 #pragma once
 
-#include "core/doctor.h"
+#include "api/doctor.h"
 
 /* What only muster can do, since the agent links nothing of the hub. */
 struct doctor_controller {

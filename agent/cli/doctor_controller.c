@@ -1,13 +1,13 @@
 /* muster doctor: what it examines beyond muster-agent's. */
+#include "api/power.h"
 #include "cli/cli.h"
 #include "cli/doctor.h"
 #include "cli/sections.h"
-#include "core/power.h"
+#include "config/hub.h"
 #include "doctor/examine.h"
-#include "gate/settings.h"
-#include "hub/settings.h"
 #include "providers/exec/doctor.h"
 #include "providers/gce/doctor.h"
+#include "providers/slurm/gate/settings.h"
 #include "report/settings.h"
 
 static const struct doctor_provider *const power_providers[] = {

@@ -1,7 +1,7 @@
 #include "cli/doctor.h"
 #include "providers/htcondor/htcondor.h"
 #include "providers/pbs/pbs.h"
-#include "providers/slurm/doctor.h"
+#include "providers/slurm/doctor/doctor.h"
 
 const struct doctor_provider *const doctor_schedulers[] = {
     &slurm_doctor,

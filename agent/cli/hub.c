@@ -7,13 +7,13 @@
 #include "cli/cli.h"
 #include "cli/power_providers.h"
 #include "cli/schedulers.h"
-#include "core/log.h"
-#include "hub/address.h"
-#include "hub/cycle.h"
+#include "hub/control/metrics.h"
 #include "hub/hub.h"
-#include "hub/metrics.h"
-#include "hub/power_programs.h"
-#include "hub/recovery.h"
+#include "hub/power/programs.h"
+#include "hub/scheduler/address.h"
+#include "hub/scheduler/cycle.h"
+#include "hub/scheduler/recovery.h"
+#include "io/log.h"
 
 /* One for each script gate and each agent's connection. Some programs close every possible
  * descriptor when they start, so the limit that children inherit must stay modest. */

@@ -1,7 +1,7 @@
 #include <getopt.h>
 
 #include "cli/cli.h"
-#include "core/cluster.h"
+#include "config/cluster.h"
 
 #define MUNGE_KEY_DEFAULT "/etc/munge/munge.key"
 

@@ -8,11 +8,11 @@
 #include <sys/wait.h>
 #include <syslog.h>
 
-#include "core/clock.h"
-#include "gate/hold.h"
-#include "gate/settings.h"
+#include "io/clock.h"
 #include "providers/slurm/conf_file.h"
-#include "providers/slurm/handback.h"
+#include "providers/slurm/gate/handback.h"
+#include "providers/slurm/gate/hold.h"
+#include "providers/slurm/gate/settings.h"
 
 /* Set for the site's prologs, so that one that calls the gate starts no endless chain. */
 #define NESTED_VARIABLE "MUSTER_GATE"

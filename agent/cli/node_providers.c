@@ -2,13 +2,13 @@
 #include "cli/node_providers.h"
 
 #include "cli/cli.h"
-#include "core/log.h"
+#include "io/log.h"
 #include "providers/azure/metadata.h"
 #include "providers/ec2/metadata.h"
 #include "providers/gce/metadata.h"
 #include "providers/htcondor/tasks.h"
 #include "providers/pbs/tasks.h"
-#include "providers/slurm/tasks.h"
+#include "providers/slurm/node/tasks.h"
 #include "providers/static/static.h"
 
 static const struct cloud *const clouds[] = {&gce_cloud, &ec2_cloud, &azure_cloud, &static_cloud,

@@ -2,16 +2,16 @@
 #include <fcntl.h>
 #include <getopt.h>
 
+#include "api/power.h"
+#include "base/file.h"
+#include "base/hostlist.h"
 #include "cli/cli.h"
 #include "cli/power_providers.h"
-#include "core/file.h"
-#include "core/gate.h"
-#include "core/hostlist.h"
-#include "core/local.h"
-#include "core/log.h"
-#include "core/power.h"
-#include "hub/power_disk.h"
-#include "hub/settings.h"
+#include "config/hub.h"
+#include "hub/power/disk.h"
+#include "io/log.h"
+#include "proto/gate.h"
+#include "proto/local.h"
 #include "providers/exec/exec.h"
 
 #define HUB_PATIENCE_USEC USEC_PER_SEC

@@ -1,8 +1,8 @@
 /* --dry-run with a cloud provider: the hub's own planning, on a table that lasts for one step. */
 #include "cli/power_providers.h"
 #include "cli/schedulers.h"
-#include "core/log.h"
-#include "hub/power.h"
+#include "hub/power/power.h"
+#include "io/log.h"
 
 struct rehearsal {
     sd_event *loop;

@@ -1,6 +1,6 @@
 #include "cli/power_providers.h"
 
-#include "hub/power.h"
+#include "hub/power/power.h"
 #include "providers/gce/compute.h"
 
 static const struct power_provider *const providers[] = {&gce_power_provider};

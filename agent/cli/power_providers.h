@@ -1,9 +1,9 @@
 /* The clouds in which the hub can make VMs. */
 #pragma once
 
-#include "core/power.h"
+#include "api/power.h"
 #include "hub/hub.h"
-#include "hub/power_request.h"
+#include "hub/power/request.h"
 
 /* The one that [power] provider names. *ret is NULL if that is exec, or is not set. */
 int power_providers_find(struct config *config, const struct power_provider **ret,

@@ -1,9 +1,9 @@
 #include "cli/schedulers.h"
 
-#include "core/cluster.h"
+#include "config/cluster.h"
 #include "providers/htcondor/htcondor.h"
 #include "providers/pbs/pbs.h"
-#include "providers/slurm/scheduler.h"
+#include "providers/slurm/hub/scheduler.h"
 
 static const struct scheduler *const schedulers[] = {
     &slurm_scheduler,

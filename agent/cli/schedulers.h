@@ -1,7 +1,7 @@
 /* The schedulers that the hub can serve. */
 #pragma once
 
-#include "core/scheduler.h"
+#include "api/scheduler.h"
 
 /* The one that [cluster] scheduler names. */
 int schedulers_find(struct config *config, const struct scheduler **ret, struct error *err);

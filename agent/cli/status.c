@@ -1,10 +1,10 @@
 #include <getopt.h>
 
+#include "base/hostlist.h"
+#include "base/map.h"
 #include "cli/cli.h"
-#include "core/hostlist.h"
-#include "core/local.h"
-#include "core/map.h"
-#include "hub/settings.h"
+#include "config/hub.h"
+#include "proto/local.h"
 
 #define ANSWER_USEC (5 * USEC_PER_SEC)
 #define FRESH_SECONDS 1.5

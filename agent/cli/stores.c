@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "cli/cli.h"
-#include "hub/settings.h"
+#include "config/hub.h"
 
 static bool is_open(const struct db_set *stores, const char *path)
 {

@@ -1,7 +1,7 @@
 /* What report, export and backup share: finding the stores. */
 #pragma once
 
-#include "core/config.h"
+#include "config/config.h"
 #include "store/db.h"
 
 #define OPTION_STORE 's'

@@ -1,6 +1,6 @@
-#include "core/http.h"
-#include "core/wire.h"
 #include "doctor/examine.h"
+#include "io/http.h"
+#include "proto/wire.h"
 
 #define TIMEOUT_USEC (5 * USEC_PER_SEC)
 

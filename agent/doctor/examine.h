@@ -1,7 +1,7 @@
 /* The doctor's examinations that hold for every scheduler and cloud. */
 #pragma once
 
-#include "core/doctor.h"
+#include "api/doctor.h"
 
 /* The configuration file's mode, and the cluster key. */
 void examine_files(struct doctor *doctor);

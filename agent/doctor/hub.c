@@ -1,7 +1,7 @@
-#include "core/local.h"
+#include "config/hub.h"
 #include "doctor/examine.h"
-#include "gate/settings.h"
-#include "hub/settings.h"
+#include "proto/local.h"
+#include "providers/slurm/gate/settings.h"
 
 #define STATUS_TIMEOUT_USEC (5 * USEC_PER_SEC)
 #define SEE_THE_LOG "journalctl -u muster-hub -n 20"

@@ -2,10 +2,10 @@
 
 #include <glob.h>
 
-#include "core/file.h"
-#include "core/wire.h"
+#include "base/file.h"
 #include "doctor/examine.h"
 #include "node/metadata.h"
+#include "proto/wire.h"
 
 #define METADATA_PATIENCE_USEC (3 * USEC_PER_SEC)
 #define COST_OF_NO_HUB                                                                             \

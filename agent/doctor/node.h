@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/doctor.h"
+#include "api/doctor.h"
 #include "node/settings.h"
 
 /* The metadata server, the hubs, and what the agent starts. */

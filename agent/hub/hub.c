@@ -1,14 +1,14 @@
 /* Puts the hub's parts together, and passes events and commands between them. */
 #include "hub/hub.h"
 
-#include "core/file.h"
-#include "core/gate.h"
-#include "core/log.h"
-#include "hub/agents.h"
-#include "hub/jobs.h"
-#include "hub/local_server.h"
-#include "hub/looker.h"
-#include "hub/status.h"
+#include "base/file.h"
+#include "hub/agents/agents.h"
+#include "hub/control/local_server.h"
+#include "hub/control/status.h"
+#include "hub/scheduler/jobs.h"
+#include "hub/scheduler/poller.h"
+#include "io/log.h"
+#include "proto/gate.h"
 #include "store/writer.h"
 
 struct module_instance {

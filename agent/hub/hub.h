@@ -4,12 +4,12 @@
  * module, which hears every event and may emit its own. */
 #pragma once
 
-#include "core/cluster.h"
-#include "core/event.h"
-#include "core/map.h"
-#include "core/scheduler.h"
-#include "hub/nodes.h"
-#include "hub/settings.h"
+#include "api/scheduler.h"
+#include "base/map.h"
+#include "config/cluster.h"
+#include "config/hub.h"
+#include "hub/model/node.h"
+#include "proto/event.h"
 
 struct hub;
 

@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <systemd/sd-daemon.h>
 
-#include "core/log.h"
+#include "io/log.h"
 #include "node/boot.h"
 
 #define SUSPEND_LOOK_USEC (2 * USEC_PER_SEC)

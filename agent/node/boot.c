@@ -7,15 +7,15 @@
 #include <malloc.h>
 #include <systemd/sd-daemon.h>
 
-#include "core/child.h"
-#include "core/event.h"
-#include "core/log.h"
+#include "io/child.h"
+#include "io/log.h"
 #include "node/checker.h"
 #include "node/identity.h"
 #include "node/notices.h"
 #include "node/reporter.h"
 #include "node/sampler.h"
 #include "node/systemd.h"
+#include "proto/event.h"
 
 #define NOTE_READY "ready"
 #define NOTE_INSTANCE "instance_id"

@@ -1,7 +1,7 @@
 /* Readiness checks: the [check NAME] sections, and one try of each type. */
 #pragma once
 
-#include "core/config.h"
+#include "config/config.h"
 
 #define CHECKS_LIMIT 64
 

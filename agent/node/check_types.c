@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <sys/vfs.h>
 
-#include "core/clock.h"
+#include "io/clock.h"
 #include "node/check.h"
 #include "node/systemd.h"
 

@@ -1,8 +1,8 @@
 /* Runs checks side by side, each until it passes or its time is up. */
 #pragma once
 
-#include "core/json.h"
-#include "core/loop.h"
+#include "base/json.h"
+#include "io/loop.h"
 #include "node/check.h"
 
 struct check_result {

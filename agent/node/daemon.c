@@ -5,9 +5,9 @@
 
 #include <fcntl.h>
 
-#include "core/child.h"
-#include "core/file.h"
-#include "core/log.h"
+#include "base/file.h"
+#include "io/child.h"
+#include "io/log.h"
 #include "node/process.h"
 #include "node/unit.h"
 

@@ -1,6 +1,6 @@
 #include "node/identity.h"
 
-#include "core/log.h"
+#include "io/log.h"
 
 #define TEXT_LIMIT 256
 

@@ -1,7 +1,7 @@
 /* What the node takes from its metadata, once the configuration has had its say. */
 #pragma once
 
-#include "core/json.h"
+#include "base/json.h"
 #include "node/settings.h"
 
 /* Clears the settings that the configuration overrides or forbids, and chooses the node's name. */

@@ -3,7 +3,7 @@
 #include <arpa/inet.h>
 #include <netdb.h>
 
-#include "core/text.h"
+#include "base/text.h"
 
 #define LOOKUP_TIMEOUT_USEC (15 * USEC_PER_SEC)
 #define ADDRESSES_LIMIT 8

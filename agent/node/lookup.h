@@ -2,7 +2,7 @@
  * for its thread, and a name server that does not answer would then stop the loop. */
 #pragma once
 
-#include "core/child.h"
+#include "io/child.h"
 
 /* url is http://HOST:PORT. */
 bool lookup_needed(const char *url);

@@ -1,7 +1,7 @@
 /* The client of a cloud's metadata server: its headers, its session token, and retries. */
 #pragma once
 
-#include "core/http.h"
+#include "io/http.h"
 #include "node/settings.h"
 
 /* GCE's attributes may take 512 KB for the instance and as much for the project, before escapes. */

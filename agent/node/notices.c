@@ -1,6 +1,6 @@
 #include "node/notices.h"
 
-#include "core/log.h"
+#include "io/log.h"
 
 /* The first reading stays out of the way of a boot that has no checks to wait for. */
 #define FIRST_READING_USEC (250 * USEC_PER_MSEC)

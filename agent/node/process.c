@@ -2,10 +2,10 @@
 
 #include <signal.h>
 
-#include "core/child.h"
-#include "core/file.h"
-#include "core/log.h"
-#include "core/text.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "io/child.h"
+#include "io/log.h"
 
 #define NOTE "process"
 #define STOP_LOOK_USEC (5 * USEC_PER_MSEC)

@@ -1,8 +1,8 @@
 /* A daemon that the agent runs itself. It outlives the agent, whose next run finds it again. */
 #pragma once
 
-#include "core/loop.h"
-#include "core/strv.h"
+#include "base/strv.h"
+#include "io/loop.h"
 #include "node/spool.h"
 
 struct process;

@@ -1,8 +1,8 @@
 #include "node/reporter.h"
 
-#include "core/child.h"
-#include "core/log.h"
-#include "core/wire.h"
+#include "io/child.h"
+#include "io/log.h"
+#include "proto/wire.h"
 
 #define FIRST_PROOF_RETRY_USEC (100 * USEC_PER_MSEC)
 #define LONGEST_KEY_RETRY_USEC (2 * USEC_PER_SEC)

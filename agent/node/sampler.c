@@ -1,8 +1,8 @@
 #include "node/sampler.h"
 
-#include "core/child.h"
-#include "core/file.h"
-#include "core/log.h"
+#include "base/file.h"
+#include "io/child.h"
+#include "io/log.h"
 #include "node/process.h"
 
 struct series {

@@ -1,8 +1,8 @@
 /* Goes on timing the files of io checks after the boot. */
 #pragma once
 
-#include "core/json.h"
-#include "core/loop.h"
+#include "base/json.h"
+#include "io/loop.h"
 #include "node/check.h"
 
 struct sampler;

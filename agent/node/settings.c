@@ -1,7 +1,7 @@
 #include "node/settings.h"
 
-#include "core/file.h"
-#include "core/wire.h"
+#include "base/file.h"
+#include "proto/wire.h"
 
 static const char *after_word(const char *text, const char *word)
 {

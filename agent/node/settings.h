@@ -1,9 +1,9 @@
 /* The [agent] section, and what follows from it. */
 #pragma once
 
-#include "core/cloud.h"
-#include "core/cluster.h"
-#include "core/tasks.h"
+#include "api/cloud.h"
+#include "api/tasks.h"
+#include "config/cluster.h"
 
 #define HUBS_LIMIT 8
 

@@ -6,13 +6,13 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
-#include "core/clock.h"
-#include "core/event.h"
-#include "core/file.h"
-#include "core/log.h"
-#include "core/text.h"
-#include "core/wire.h"
+#include "base/file.h"
+#include "base/text.h"
+#include "io/clock.h"
+#include "io/log.h"
 #include "node/process.h"
+#include "proto/event.h"
+#include "proto/wire.h"
 
 #define SPOOL_VERSION 1
 #define SEQ_LIMIT (INT64_C(1) << 40)

@@ -2,8 +2,8 @@
  * has them, and a few notes. It is served from memory, so a disk that fails stops nothing. */
 #pragma once
 
-#include "core/json.h"
-#include "core/key.h"
+#include "base/json.h"
+#include "base/key.h"
 
 /* Past either limit, the oldest task, idle and io events are dropped. */
 #define SPOOL_EVENTS_LIMIT 4096

@@ -3,7 +3,7 @@
 #include <systemd/sd-daemon.h>
 #include <systemd/sd-journal.h>
 
-#include "core/text.h"
+#include "base/text.h"
 
 #define CHAIN_LIMIT 32
 #define JOURNAL_LINES 100

@@ -3,7 +3,7 @@
 
 #include <systemd/sd-bus.h>
 
-#include "core/json.h"
+#include "base/json.h"
 
 #define SYSTEMD_SERVICE "org.freedesktop.systemd1"
 #define SYSTEMD_PATH "/org/freedesktop/systemd1"

@@ -3,8 +3,8 @@
  * connection is closed after that, since systemd sends it every signal. */
 #include "node/unit.h"
 
-#include "core/log.h"
-#include "core/text.h"
+#include "base/text.h"
+#include "io/log.h"
 #include "node/systemd.h"
 
 #define LOOK_USEC (200 * USEC_PER_MSEC)

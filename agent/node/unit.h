@@ -1,7 +1,7 @@
 /* Starts and stops one systemd unit from the loop. */
 #pragma once
 
-#include "core/loop.h"
+#include "io/loop.h"
 
 struct unit;
 

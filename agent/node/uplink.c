@@ -4,10 +4,10 @@
 
 #include <limits.h>
 
-#include "core/log.h"
-#include "core/text.h"
-#include "core/wire.h"
+#include "base/text.h"
+#include "io/log.h"
 #include "node/lookup.h"
+#include "proto/wire.h"
 
 #define REQUEST_TIMEOUT_USEC (10 * USEC_PER_SEC)
 #define CONNECT_TIMEOUT_USEC (2 * USEC_PER_SEC)

@@ -1,7 +1,7 @@
 /* The agent's session with one hub: challenge, registration, then events and heartbeats. */
 #pragma once
 
-#include "core/http.h"
+#include "io/http.h"
 #include "node/check.h"
 #include "node/spool.h"
 

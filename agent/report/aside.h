@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "core/base.h"
+#include "base/base.h"
 
 struct aside {
     void (*write)(FILE *out, const void *arg);

@@ -6,7 +6,7 @@
 #include <fnmatch.h>
 #include <math.h>
 
-#include "core/clock.h"
+#include "io/clock.h"
 #include "report/when.h"
 
 #define CONFIDENCE_Z 2.807

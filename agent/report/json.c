@@ -1,5 +1,5 @@
 /* The starts are written by hand as they are read, since a tree of a million would not fit. */
-#include "core/hostlist.h"
+#include "base/hostlist.h"
 #include "report/render.h"
 
 #define REPORT_JSON_VERSION 1

@@ -1,7 +1,7 @@
 /* The inside of a report, for the files of this folder. */
 #pragma once
 
-#include "core/map.h"
+#include "base/map.h"
 #include "report/fleet.h"
 
 /* What is measured of a start: its phases, and these. */

@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <fnmatch.h>
 
-#include "core/clock.h"
-#include "core/hostlist.h"
+#include "base/hostlist.h"
+#include "io/clock.h"
 #include "report/when.h"
 
 const char report_options_help[] =

@@ -10,8 +10,8 @@
 
 #include <getopt.h>
 
-#include "core/text.h"
-#include "report/start.h"
+#include "base/text.h"
+#include "timeline/start.h"
 
 enum report_format { FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV, FORMAT_PARSABLE };
 

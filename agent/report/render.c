@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <time.h>
 
-#include "core/log.h"
+#include "io/log.h"
 #include "report/when.h"
 
 size_t row_segments(const struct row *row, struct segment ret[MILESTONE_COUNT])

@@ -4,7 +4,7 @@
  * straight from a log or a node. A start takes about 140 bytes. */
 #pragma once
 
-#include "core/json.h"
+#include "base/json.h"
 #include "report/options.h"
 
 struct report;

@@ -1,7 +1,7 @@
 /* The [report] section. */
 #pragma once
 
-#include "core/config.h"
+#include "config/config.h"
 
 struct report_settings {
     struct strv price;

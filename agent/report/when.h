@@ -1,7 +1,7 @@
 /* Dates and times as people type them, and as reports show them: in the local zone. */
 #pragma once
 
-#include "core/text.h"
+#include "base/text.h"
 
 /* A day or a month lasts; a moment ends where it begins. */
 struct period {

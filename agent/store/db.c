@@ -4,7 +4,7 @@
 #include <stdarg.h>
 #include <sys/stat.h>
 
-#include "core/clock.h"
+#include "io/clock.h"
 #include "store/schema.h"
 
 #define STATEMENT_LIMIT 64

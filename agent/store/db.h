@@ -4,9 +4,9 @@
 
 #include <sqlite3.h>
 
-#include "core/event.h"
-#include "core/strv.h"
-#include "report/start.h"
+#include "base/strv.h"
+#include "proto/event.h"
+#include "timeline/start.h"
 
 #define STORE_FILE_NAME "muster.db"
 

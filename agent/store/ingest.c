@@ -1,6 +1,6 @@
 #include "store/ingest.h"
 
-#include "core/clock.h"
+#include "io/clock.h"
 #include "store/jobs.h"
 #include "store/nodes.h"
 

@@ -1,8 +1,8 @@
 #include "store/jobs.h"
 
-#include "core/hostlist.h"
-#include "store/attempt.h"
+#include "base/hostlist.h"
 #include "store/nodes.h"
+#include "timeline/attempt.h"
 
 /* A task this long after the allocation is of another job with the same id. */
 #define TASK_LIMIT_USEC USEC_PER_DAY

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "store/db.h"
-#include "store/powerup.h"
+#include "timeline/powerup.h"
 
 #define POWERUP_USAGE_COLUMNS                                                               \
     "node, first_at, traits, resumed_at, kernel_at, up_at, released_at, task_at, idle_at, " \

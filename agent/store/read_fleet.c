@@ -1,5 +1,5 @@
 /* How nodes spent their time, and what else they ran into. */
-#include "core/map.h"
+#include "base/map.h"
 #include "report/fleet.h"
 #include "store/nodes.h"
 #include "store/reader.h"

@@ -1,9 +1,9 @@
 /* For --job and --node: the starts with their units and checks, and the boots that failed. */
-#include "core/map.h"
+#include "base/map.h"
 #include "report/fleet.h"
 #include "store/jobs.h"
-#include "store/powerup.h"
 #include "store/reader.h"
+#include "timeline/powerup.h"
 
 #define STEP_LIMIT 128
 #define FAILED_BOOT_LIMIT 20

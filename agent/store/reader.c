@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include "core/map.h"
+#include "base/map.h"
 #include "report/fleet.h"
 #include "store/jobs.h"
 

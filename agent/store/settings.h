@@ -1,7 +1,7 @@
 /* The [store] section. */
 #pragma once
 
-#include "core/config.h"
+#include "config/config.h"
 
 struct store_settings {
     int64_t retention_usec; /* 0 keeps everything */

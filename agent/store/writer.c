@@ -13,8 +13,8 @@
 #include <sys/queue.h>
 #include <sys/stat.h>
 
-#include "core/file.h"
-#include "core/log.h"
+#include "base/file.h"
+#include "io/log.h"
 #include "store/ingest.h"
 #include "store/settings.h"
 

@@ -2,9 +2,9 @@
  * damaged disk never delays the loop. */
 #pragma once
 
-#include "core/config.h"
-#include "core/event.h"
-#include "core/loop.h"
+#include "config/config.h"
+#include "io/loop.h"
+#include "proto/event.h"
 
 struct store_writer;
 

@@ -1,6 +1,6 @@
 #include "providers/azure/metadata.h"
 
-#include "core/json.h"
+#include "base/json.h"
 
 #define DEPTH_LIMIT 16
 /* The first request switches the service on, which may take two minutes. */

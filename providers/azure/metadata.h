@@ -1,6 +1,6 @@
 /* Azure as its VMs see it. */
 #pragma once
 
-#include "core/cloud.h"
+#include "api/cloud.h"
 
 extern const struct cloud azure_cloud;

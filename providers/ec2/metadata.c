@@ -1,6 +1,6 @@
 #include "providers/ec2/metadata.h"
 
-#include "core/json.h"
+#include "base/json.h"
 
 #define ROOT "/latest/meta-data/"
 #define DEPTH_LIMIT 8

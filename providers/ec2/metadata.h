@@ -1,6 +1,6 @@
 /* EC2 as its instances see it, through IMDSv2 alone. */
 #pragma once
 
-#include "core/cloud.h"
+#include "api/cloud.h"
 
 extern const struct cloud ec2_cloud;

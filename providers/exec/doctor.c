@@ -1,6 +1,6 @@
 #include "providers/exec/doctor.h"
 
-#include "core/power.h"
+#include "api/power.h"
 
 static void examine(struct doctor *doctor, const char *key, const struct strv *command,
                     const char *cost)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/doctor.h"
+#include "api/doctor.h"
 
 /* Examines the site's own power programs. */
 extern const struct doctor_provider exec_doctor;

@@ -9,8 +9,8 @@
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
-#include "core/file.h"
-#include "core/text.h"
+#include "base/file.h"
+#include "base/text.h"
 
 #define TAIL_SIZE 4096
 #define REASON_LIMIT 512

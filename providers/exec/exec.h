@@ -2,7 +2,7 @@
  * process's environment, input and process group, and with its output passed on. */
 #pragma once
 
-#include "core/error.h"
+#include "base/error.h"
 
 struct exec_result {
     int wait_status; /* as from waitpid */

@@ -2,7 +2,7 @@
  * writes each under the rate limit. Only a refused token is tried again here. */
 #pragma once
 
-#include "core/http.h"
+#include "io/http.h"
 #include "providers/gce/resources.h"
 
 struct gce_api;

@@ -1,7 +1,7 @@
 /* For `muster doctor`: whether the hub could work with this configuration. It only reads. */
 #pragma once
 
-#include "core/config.h"
+#include "config/config.h"
 
 enum gce_check_kind { GCE_CHECK_TOKEN, GCE_CHECK_LIST, GCE_CHECK_TEMPLATE };
 

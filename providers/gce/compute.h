@@ -1,6 +1,6 @@
 /* The power provider for Google Compute Engine. */
 #pragma once
 
-#include "core/power.h"
+#include "api/power.h"
 
 extern const struct power_provider gce_power_provider;

@@ -2,8 +2,8 @@
 
 #include <ctype.h>
 
-#include "core/file.h"
-#include "core/hostlist.h"
+#include "base/file.h"
+#include "base/hostlist.h"
 
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
 #define NAME_BYTES LOWER "0123456789-"

@@ -1,9 +1,9 @@
 /* The [gce] and [nodeset NAME] sections. */
 #pragma once
 
-#include "core/json.h"
-#include "core/map.h"
-#include "core/power.h"
+#include "api/power.h"
+#include "base/json.h"
+#include "base/map.h"
 
 #define GCE_CLUSTER_LABEL "muster-cluster"
 #define GCE_NODESET_LABEL "muster-nodeset"

@@ -1,8 +1,8 @@
 /* GCE's signed instance identity: an RS256 JSON Web Token. No I/O. */
 #pragma once
 
-#include "core/json.h"
-#include "core/power.h"
+#include "api/power.h"
+#include "base/json.h"
 
 #define GCE_JWT_LIMIT 8192
 

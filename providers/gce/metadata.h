@@ -1,6 +1,6 @@
 /* GCE as its VMs see it. */
 #pragma once
 
-#include "core/cloud.h"
+#include "api/cloud.h"
 
 extern const struct cloud gce_cloud;

@@ -2,8 +2,8 @@
 
 #include <limits.h>
 
-#include "core/hostlist.h"
-#include "core/map.h"
+#include "base/hostlist.h"
+#include "base/map.h"
 
 #define TEXT_LIMIT 256
 

@@ -1,8 +1,8 @@
 /* The ClassAds that HTCondor's commands print with -json, as the hub's nodes and jobs. */
 #pragma once
 
-#include "core/json.h"
-#include "core/scheduler.h"
+#include "api/scheduler.h"
+#include "base/json.h"
 
 #define HTCONDOR_SLOT_ATTRIBUTES                                                       \
     "Machine,State,Offline,DrainReason,TotalCpus,TotalMemory,TotalGPUs,LastHeardFrom," \

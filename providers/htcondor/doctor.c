@@ -1,5 +1,5 @@
 /* The settings that keep a new HTCondor node from its first job. */
-#include "core/doctor.h"
+#include "api/doctor.h"
 #include "providers/htcondor/htcondor.h"
 
 #define TUNING_FILE "/etc/condor/config.d/90-muster.conf (then run condor_reconfig)"

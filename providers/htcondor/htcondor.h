@@ -1,8 +1,8 @@
 /* HTCondor, through its own commands and the starter's log. */
 #pragma once
 
-#include "core/doctor.h"
-#include "core/inquiry.h"
+#include "api/doctor.h"
+#include "api/inquiry.h"
 
 #define HTCONDOR_LOG_DEFAULT "/var/log/condor"
 

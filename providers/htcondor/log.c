@@ -1,5 +1,5 @@
 /* The messages, and the starts and negotiation cycles that they tell of. */
-#include "core/joins.h"
+#include "api/joins.h"
 #include "providers/htcondor/log_claims.h"
 
 /* The defaults of NEGOTIATOR_INTERVAL and NEGOTIATOR_CYCLE_DELAY. */

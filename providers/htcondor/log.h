@@ -1,6 +1,6 @@
 /* HTCondor's daemon logs and job event logs, and the output of `condor_q -better-analyze`. */
 #pragma once
 
-#include "core/dialect.h"
+#include "api/dialect.h"
 
 extern const struct dialect htcondor_dialect;

@@ -1,6 +1,6 @@
 /* The hub's side of HTCondor: the pool's collector for nodes, and this host's schedd for jobs and
  * for the push. */
-#include "core/hostlist.h"
+#include "base/hostlist.h"
 #include "providers/htcondor/ads.h"
 #include "providers/htcondor/htcondor.h"
 

@@ -1,7 +1,7 @@
 #include "providers/htcondor/tasks.h"
 
-#include "core/follow.h"
-#include "core/map.h"
+#include "base/map.h"
+#include "io/follow.h"
 #include "providers/htcondor/ads.h"
 #include "providers/htcondor/htcondor.h"
 

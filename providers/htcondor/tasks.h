@@ -1,7 +1,7 @@
 /* HTCondor on a node. Each slot's starter has a log of its own, which tells when a job begins. */
 #pragma once
 
-#include "core/tasks.h"
+#include "api/tasks.h"
 
 /* What one slot's log has told so far. Times are uptimes. */
 struct starter {

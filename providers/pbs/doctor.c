@@ -1,5 +1,5 @@
 /* What keeps the hub from asking PBS for a cycle, or from timing its jobs. */
-#include "core/doctor.h"
+#include "api/doctor.h"
 #include "providers/pbs/output.h"
 #include "providers/pbs/pbs.h"
 

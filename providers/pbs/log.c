@@ -1,5 +1,5 @@
 /* A line is "TIME;mask;daemon;class;object;text". The object is its first field, if it has one. */
-#include "core/joins.h"
+#include "api/joins.h"
 #include "providers/pbs/log_cycles.h"
 
 /* MoM opens its log as it starts, and also every midnight. */

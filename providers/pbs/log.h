@@ -1,6 +1,6 @@
 /* The logs of PBS's server, scheduler and MoM. */
 #pragma once
 
-#include "core/dialect.h"
+#include "api/dialect.h"
 
 extern const struct dialect pbs_dialect;

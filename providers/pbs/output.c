@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <time.h>
 
-#include "core/hostlist.h"
+#include "base/hostlist.h"
 
 #define TEXT_LIMIT 256
 #define JOB_ID_LIMIT 280

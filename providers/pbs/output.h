@@ -1,8 +1,8 @@
 /* What PBS's commands print, as the hub's nodes and jobs. */
 #pragma once
 
-#include "core/json.h"
-#include "core/scheduler.h"
+#include "api/scheduler.h"
+#include "base/json.h"
 
 /* From -F json: the object under key, such as "nodes" or "Jobs". It is empty if there is none. */
 int pbs_parse_listing(const char *text, size_t size, const char *key, json_t **ret,

@@ -1,8 +1,8 @@
 /* OpenPBS, through its own commands and MoM's log. */
 #pragma once
 
-#include "core/doctor.h"
-#include "core/inquiry.h"
+#include "api/doctor.h"
+#include "api/inquiry.h"
 
 #define PBS_CONF_LIMIT 65536
 

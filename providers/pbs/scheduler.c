@@ -1,8 +1,8 @@
 /* The hub's side of PBS. */
 #include <limits.h>
 
-#include "core/file.h"
-#include "core/hostlist.h"
+#include "base/file.h"
+#include "base/hostlist.h"
 #include "providers/pbs/output.h"
 #include "providers/pbs/pbs.h"
 

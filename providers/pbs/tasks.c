@@ -3,10 +3,10 @@
 #include <dirent.h>
 #include <sys/stat.h>
 
-#include "core/dirwatch.h"
-#include "core/file.h"
-#include "core/follow.h"
-#include "core/log.h"
+#include "base/file.h"
+#include "io/dirwatch.h"
+#include "io/follow.h"
+#include "io/log.h"
 #include "providers/pbs/output.h"
 #include "providers/pbs/pbs.h"
 

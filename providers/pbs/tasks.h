@@ -1,7 +1,7 @@
 /* PBS on a node. MoM's log tells when a job begins. */
 #pragma once
 
-#include "core/tasks.h"
+#include "api/tasks.h"
 
 /* The id of the job that the line says has started, to be freed; or NULL. */
 char *mom_started_job(const char *line);

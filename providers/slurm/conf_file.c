@@ -4,8 +4,8 @@
 #include <glob.h>
 #include <libgen.h>
 
-#include "core/file.h"
-#include "core/text.h"
+#include "base/file.h"
+#include "base/text.h"
 
 #define FILE_LIMIT (64 << 20)
 #define INCLUDE_DEPTH_LIMIT 8

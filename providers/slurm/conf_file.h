@@ -2,7 +2,7 @@
  * down. Only libc. */
 #pragma once
 
-#include "core/strv.h"
+#include "base/strv.h"
 
 #define SLURM_CONF_DEFAULT "/etc/slurm/slurm.conf"
 #define SLURM_NO_TIMEOUT INT64_MAX

@@ -4,8 +4,8 @@
 #include <limits.h>
 #include <sys/mman.h>
 
-#include "core/file.h"
-#include "providers/slurm/output.h"
+#include "base/file.h"
+#include "providers/slurm/hub/output.h"
 
 #define CONF_LIMIT (64 << 20)
 

@@ -3,7 +3,7 @@
  * wait. */
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 /* That copy of the text of the file at path; NULL unless it lists host as a backup controller. */
 char *slurm_conf_for_backup(const char *text, const char *path, const char *host);

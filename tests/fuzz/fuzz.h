@@ -2,7 +2,7 @@
  * else by its value, and the rest is the parser's text. */
 #pragma once
 
-#include "core/error.h"
+#include "base/error.h"
 
 struct fuzz_parser {
     char letter;

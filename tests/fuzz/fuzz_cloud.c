@@ -3,8 +3,8 @@
 #include <openssl/evp.h>
 #include <openssl/rsa.h>
 
+#include "base/key.h"
 #include "cli/node_providers.h"
-#include "core/key.h"
 #include "fuzz.h"
 #include "providers/gce/jwt.h"
 

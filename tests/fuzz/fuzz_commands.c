@@ -1,11 +1,11 @@
 /* What the schedulers' commands print, and the lines of their logs that the agent follows. */
-#include "core/hostlist.h"
+#include "base/hostlist.h"
 #include "fuzz.h"
 #include "providers/htcondor/ads.h"
 #include "providers/htcondor/tasks.h"
 #include "providers/pbs/output.h"
 #include "providers/pbs/tasks.h"
-#include "providers/slurm/output.h"
+#include "providers/slurm/hub/output.h"
 
 static void on_node(const struct scheduler_node *node, void *count)
 {

@@ -1,13 +1,13 @@
 /* What people write: muster.conf and its values, hostlists, and the schedulers' own files. */
+#include "base/hostlist.h"
+#include "base/json.h"
 #include "cli/sections.h"
-#include "core/hostlist.h"
-#include "core/json.h"
 #include "fuzz.h"
 #include "node/check.h"
 #include "node/settings.h"
 #include "providers/pbs/output.h"
 #include "providers/slurm/conf_file.h"
-#include "providers/slurm/tasks_conf.h"
+#include "providers/slurm/node/tasks_conf.h"
 
 static bool read_section(struct config *config, const struct config_section *section,
                          const char *name)

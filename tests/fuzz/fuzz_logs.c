@@ -1,8 +1,8 @@
 /* muster analyze, from a file's bytes to the report, with every scheduler's dialect. */
 #include <time.h>
 
+#include "base/json.h"
 #include "cli/cli.h"
-#include "core/json.h"
 #include "fuzz.h"
 
 /* Returns what it printed, or NULL if it found no log. */

@@ -1,8 +1,8 @@
 /* The agent's spool, as a crash or a full disk may leave it. */
-#include "core/event.h"
-#include "core/wire.h"
 #include "fuzz.h"
 #include "node/spool.h"
+#include "proto/event.h"
+#include "proto/wire.h"
 
 static struct spool *open_spool(enum boot_kind *ret_kind)
 {

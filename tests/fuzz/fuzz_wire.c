@@ -1,11 +1,11 @@
 /* What reaches the hub from agents, gates and commands, and what a gate reads. */
-#include "core/gate.h"
-#include "core/wire.h"
 #include "fuzz.h"
-#include "hub/challenge.h"
-#include "hub/gate_line.h"
-#include "hub/message.h"
-#include "hub/power_request.h"
+#include "hub/agents/challenge.h"
+#include "hub/agents/message.h"
+#include "hub/control/gate_line.h"
+#include "hub/power/request.h"
+#include "proto/gate.h"
+#include "proto/wire.h"
 
 static bool has_sender(const struct message *message)
 {

@@ -2,7 +2,7 @@
 #include <ftw.h>
 #include <limits.h>
 
-#include "core/file.h"
+#include "base/file.h"
 #include "fuzz.h"
 
 void fuzz_fail(const char *condition, const char *file, int line)

@@ -2,7 +2,7 @@
  * It needs no clang and no third build of the library. */
 #include <glob.h>
 
-#include "core/file.h"
+#include "base/file.h"
 #include "fuzz.h"
 #include "tests/unit/support.h"
 

@@ -6,10 +6,10 @@
 #include <arpa/inet.h>
 #include <sys/resource.h>
 
-#include "core/event.h"
-#include "core/loop.h"
-#include "core/text.h"
-#include "core/wire.h"
+#include "base/text.h"
+#include "io/loop.h"
+#include "proto/event.h"
+#include "proto/wire.h"
 
 #define AGENTS_LIMIT 100000
 #define REPLY_LIMIT 2048

@@ -10,7 +10,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "core/gate.h"
+#include "proto/gate.h"
 
 #define JOBS 2000
 #define SUBMITTERS 4

@@ -1,6 +1,6 @@
 /* fill-store STATE_DIR: stores the JSON Lines of standard input through the hub's own writer, for
  * tests and benchmarks that need a history. The lines are as `muster export` prints them. */
-#include "core/log.h"
+#include "io/log.h"
 #include "store/ingest.h"
 #include "store/writer.h"
 

@@ -1,7 +1,7 @@
 /* A scheduler's nodes and jobs as lines of text, so that a test compares a whole listing. */
 #pragma once
 
-#include "core/scheduler.h"
+#include "api/scheduler.h"
 
 /* arg is a struct strv. */
 scheduler_node_fn see_node;

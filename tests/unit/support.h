@@ -9,8 +9,8 @@
 #include <cmocka.h>
 // clang-format on
 
-#include "core/config.h"
-#include "core/loop.h"
+#include "config/config.h"
+#include "io/loop.h"
 
 #define assert_contains(text, part) assert_contains_at(text, part, __FILE__, __LINE__)
 void assert_contains_at(const char *text, const char *part, const char *file, int line);

@@ -4,7 +4,7 @@
 #include "analyze/carrier.h"
 #include "providers/htcondor/log.h"
 #include "providers/pbs/log.h"
-#include "providers/slurm/log.h"
+#include "providers/slurm/logs/log.h"
 #include "support.h"
 
 static const struct dialect *const dialects[] = {&slurm_dialect, &htcondor_dialect, &pbs_dialect,

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "core/child.h"
+#include "io/child.h"
 
 #define SHELL(script) ((const char *const[]){"sh", "-c", script, NULL})
 

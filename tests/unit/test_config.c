@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "hub/settings.h"
+#include "config/hub.h"
 
 struct sample {
     struct strv command;

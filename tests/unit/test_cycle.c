@@ -1,7 +1,7 @@
 #include <arpa/inet.h>
 
-#include "hub/cycle.h"
-#include "hub/cycle_starts.h"
+#include "hub/scheduler/cycle.h"
+#include "hub/scheduler/cycle_starts.h"
 #include "support.h"
 
 #define S(seconds) ((int64_t)((1000 + (seconds)) * USEC_PER_SEC))

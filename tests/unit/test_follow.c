@@ -1,6 +1,6 @@
 #include <sys/stat.h>
 
-#include "core/follow.h"
+#include "io/follow.h"
 #include "seen.h"
 #include "support.h"
 

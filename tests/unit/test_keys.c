@@ -2,9 +2,9 @@
 
 #include <sys/stat.h>
 
-#include "core/file.h"
-#include "core/wire.h"
-#include "hub/challenge.h"
+#include "base/file.h"
+#include "hub/agents/challenge.h"
+#include "proto/wire.h"
 
 /* Computed with Python's hmac from the description in docs/protocol.md. Baked images rely on them.
  */

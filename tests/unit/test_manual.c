@@ -1,6 +1,6 @@
 /* docs/configuration.md has every section, key, default and choice of the code, and no others. */
+#include "base/file.h"
 #include "cli/sections.h"
-#include "core/file.h"
 #include "support.h"
 
 static char *read_manual(void)

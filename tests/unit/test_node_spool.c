@@ -1,8 +1,8 @@
 #include <sys/stat.h>
 
-#include "core/event.h"
-#include "core/file.h"
+#include "base/file.h"
 #include "node/spool.h"
+#include "proto/event.h"
 #include "support.h"
 
 static const struct boot_marks marks = {"kernel-a", 100 * USEC_PER_SEC, 0};

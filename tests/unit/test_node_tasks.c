@@ -1,9 +1,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "core/file.h"
-#include "providers/slurm/tasks.h"
-#include "providers/slurm/tasks_conf.h"
+#include "base/file.h"
+#include "providers/slurm/node/tasks.h"
+#include "providers/slurm/node/tasks_conf.h"
 #include "support.h"
 
 #define BATCH "4294967291"

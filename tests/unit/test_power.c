@@ -1,8 +1,8 @@
 /* The power table, driven by a model of a cloud and a clock that the test moves. */
 #include "support.h"
 
-#include "core/hostlist.h"
-#include "hub/power_table.h"
+#include "base/hostlist.h"
+#include "hub/power/table.h"
 
 #define NODES 12
 #define ZONES 2

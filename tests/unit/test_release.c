@@ -1,8 +1,8 @@
 #include "support.h"
 
-#include "hub/looker.h"
-#include "hub/recovery_policy.h"
-#include "hub/release.h"
+#include "hub/policy/recovery.h"
+#include "hub/policy/release.h"
+#include "hub/scheduler/poller.h"
 
 #define SECONDS(count) ((int64_t)((count)*USEC_PER_SEC))
 

@@ -1,6 +1,6 @@
 #include "support.h"
 
-#include "providers/slurm/output.h"
+#include "providers/slurm/hub/output.h"
 #include "providers/slurm/own_controller.h"
 
 static void note_node(const struct scheduler_node *node, void *notes)

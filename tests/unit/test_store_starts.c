@@ -1,6 +1,6 @@
 /* From events to starts. Each story is also told in shuffled orders, with repeats, and with the
  * tables brought up to date at random moments: the answer must be the same. */
-#include "hub/metrics_starts.h"
+#include "hub/control/metrics_starts.h"
 #include "report/summary.h"
 #include "store/ingest.h"
 #include "store/reader.h"

@@ -1,7 +1,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
-#include "core/file.h"
+#include "base/file.h"
 #include "store/db.h"
 #include "store/writer.h"
 #include "support.h"

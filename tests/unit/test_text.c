@@ -1,8 +1,8 @@
 #include "support.h"
 
-#include "core/hostlist.h"
-#include "core/json.h"
-#include "core/map.h"
+#include "base/hostlist.h"
+#include "base/json.h"
+#include "base/map.h"
 
 static void assert_cleaned(const char *text, size_t limit, const char *expected)
 {

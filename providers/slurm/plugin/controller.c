@@ -7,8 +7,8 @@
 #include <stdarg.h>
 #include <stdatomic.h>
 
-#include "core/clock.h"
-#include "core/gate.h"
+#include "io/clock.h"
+#include "proto/gate.h"
 
 static struct {
     bool (*job_is_ready)(void *job);

@@ -4,7 +4,7 @@
 
 #include <time.h>
 
-#include "core/base.h"
+#include "base/base.h"
 
 /* False if this is not a slurmctld that has all that the plugin needs. */
 bool controller_attach(void);

@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "core/gate.h"
+#include "proto/gate.h"
 
 /* A hub that lets this much pile up is not reading. */
 #define BACKLOG_LIMIT (32 << 20)

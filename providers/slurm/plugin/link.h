@@ -1,7 +1,7 @@
 /* The plugin's connection to the hub. Nothing here blocks, and any fault just closes it. */
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 struct link {
     int fd; /* -1 while there is none */

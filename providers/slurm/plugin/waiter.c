@@ -7,8 +7,8 @@
 #include <sys/eventfd.h>
 #include <sys/queue.h>
 
-#include "core/clock.h"
-#include "core/gate.h"
+#include "io/clock.h"
+#include "proto/gate.h"
 #include "providers/slurm/plugin/controller.h"
 #include "providers/slurm/plugin/link.h"
 

@@ -1,7 +1,7 @@
 /* The plugin's one thread, which keeps every waiting job and alone calls back into slurmctld. */
 #pragma once
 
-#include "core/base.h"
+#include "base/base.h"
 
 typedef void prolog_ended_fn(int rc, uint32_t job_id, bool timed_out);
 

@@ -1,0 +1,108 @@
+/* What the hub asks of a batch scheduler. Every call returns at once, and ends later in one call of
+ * done, from the loop. Strings given to a function last only for that call. */
+#pragma once
+
+#include "config/config.h"
+#include "io/loop.h"
+
+enum node_power {
+    NODE_OFF,
+    NODE_BOOTING,
+    NODE_UP, /* the scheduler would start a job that it has placed there */
+    NODE_STOPPING,
+};
+
+struct scheduler_node {
+    const char *name;
+    enum node_power power;
+    bool down;           /* taken out of use, with its jobs */
+    bool drained;        /* takes no new jobs */
+    bool rebooting;      /* a reboot was asked for, or is under way */
+    bool silent;         /* the scheduler does not hear from it */
+    const char *state;   /* in the scheduler's words */
+    const char *reason;  /* why it is down or drained, or NULL */
+    unsigned cpus, gpus; /* what the scheduler expects of it */
+    uint64_t memory_mb;
+    /* From a scheduler that goes on showing a vanished machine as up: when it last had word of the
+     * node, by its wall clock, rounded up. Word from before a boot began is not about that boot. */
+    int64_t heard_usec;
+};
+
+enum job_state {
+    JOB_PENDING,
+    JOB_WAITING, /* has nodes, and waits to be released */
+    JOB_RUNNING,
+    JOB_CLEANING, /* between two attempts */
+    JOB_FINISHED, /* it ran, whatever its exit code */
+    JOB_CANCELLED,
+    JOB_FAILED, /* the scheduler gave up on it */
+};
+
+struct scheduler_job {
+    const char *id, *label;
+    unsigned attempt; /* from 1 */
+    enum job_state state;
+    const char *nodes; /* a hostlist, or "" */
+    const char *partition;
+    const char *reason; /* why it is pending or ended, in the scheduler's words; or NULL */
+    /* Pending for nothing but the pause that the scheduler itself puts after a requeue. */
+    bool requeue_delayed;
+    int64_t submitted_usec, eligible_usec, started_usec; /* wall clock; 0 if not known */
+};
+
+/* One of these, or none for all jobs in JOB_WAITING. An unknown id is no error. */
+struct job_filter {
+    const struct strv *ids;
+    const char *nodes; /* a hostlist: the jobs placed there */
+    bool pending;      /* the first few that wait for a cycle; only where there is request_cycle */
+};
+
+struct scheduler_facts {
+    const char *cluster;
+    bool in_charge;         /* the controller on this host, and not a standby */
+    bool resumes_by_muster; /* it hands every power-up straight to muster-resume */
+};
+
+enum scheduler_verb {
+    SCHEDULER_DRAIN,         /* target: a hostlist; text: the reason */
+    SCHEDULER_SET_DOWN,      /* the same; its jobs are requeued */
+    SCHEDULER_POWER_DOWN,    /* the same */
+    SCHEDULER_RETURN,        /* target: a hostlist that is down and off; back into use */
+    SCHEDULER_SET_ADDRESS,   /* target: a node; text: its address */
+    SCHEDULER_SIGNAL_JOB,    /* target: a job id; text: a signal's name */
+    SCHEDULER_MAKE_ELIGIBLE, /* target: a job id */
+};
+
+struct scheduler_action {
+    enum scheduler_verb verb;
+    const char *target, *text;
+    const char *label; /* of a job, as it was listed */
+};
+
+/* failure is NULL on success. A listing that fails has called its `each` for nothing. */
+typedef void scheduler_done_fn(const char *failure, void *arg);
+typedef void scheduler_node_fn(const struct scheduler_node *node, void *arg);
+typedef void scheduler_job_fn(const struct scheduler_job *job, void *arg);
+typedef void scheduler_facts_fn(const struct scheduler_facts *facts, void *arg);
+
+struct scheduler {
+    const char *name;
+    int (*create)(sd_event *loop, struct config *config, void **ret, struct error *err);
+    void (*destroy)(void *self); /* cancels what is under way, without calling done */
+
+    void (*describe)(void *self, scheduler_facts_fn *each, scheduler_done_fn *done, void *arg);
+    /* Nodes that are off may be left out. */
+    void (*list_nodes)(void *self, scheduler_node_fn *each, scheduler_done_fn *done, void *arg);
+    void (*list_jobs)(void *self, const struct job_filter *filter, scheduler_job_fn *each,
+                      scheduler_done_fn *done, void *arg);
+
+    /* Optional. Another controller has taken charge, so calls under way may be stuck. */
+    void (*ask_again)(void *self);
+    /* Optional. Fails unless the controller has no message to a node under way. */
+    void (*check_quiet)(void *self, scheduler_done_fn *done, void *arg);
+    /* Optional. */
+    void (*act)(void *self, const struct scheduler_action *action, scheduler_done_fn *done,
+                void *arg);
+    /* Optional, for a scheduler that places a job only once its node is up: start a cycle now. */
+    void (*request_cycle)(void *self, scheduler_done_fn *done, void *arg);
+};

@@ -1,0 +1,138 @@
+#include "base/hostlist.h"
+
+#include <ctype.h>
+
+#define DIGITS "0123456789"
+#define DIGITS_LIMIT 9
+
+struct expansion {
+    struct strv *names;
+    size_t room;
+    char name[NAME_LIMIT + 1];
+};
+
+static bool read_number(const char **at, unsigned long *ret)
+{
+    size_t digits = strspn(*at, DIGITS);
+    *ret = strtoul(*at, NULL, 10);
+    *at += digits;
+    return digits >= 1 && digits <= DIGITS_LIMIT;
+}
+
+/* Appends what is left of one pattern to the first `used` bytes of the name. Each level adds at
+ * least a byte, so NAME_LIMIT bounds the depth. */
+static int expand(struct expansion *state, const char *pattern, size_t used)
+{
+    size_t literal = strcspn(pattern, "[");
+    if (used + literal > NAME_LIMIT)
+        return -EINVAL;
+    memcpy(state->name + used, pattern, literal);
+    used += literal;
+    state->name[used] = '\0';
+    if (!pattern[literal]) {
+        if (!text_is_name(state->name))
+            return -EINVAL;
+        if (!state->room--)
+            return -E2BIG;
+        strv_add(state->names, state->name);
+        return 0;
+    }
+
+    const char *at = pattern + literal, *close = strchr(at, ']');
+    while (close && at < close) {
+        int width = (int)strspn(++at, DIGITS);
+        unsigned long first, last;
+        if (!read_number(&at, &first))
+            return -EINVAL;
+        last = first;
+        if (*at == '-' && (at++, !read_number(&at, &last)))
+            return -EINVAL;
+        if (last < first || (*at != ',' && at != close))
+            return -EINVAL;
+        for (unsigned long number = first; number <= last; number++) {
+            int length =
+                snprintf(state->name + used, sizeof state->name - used, "%0*lu", width, number);
+            int r = expand(state, close + 1, used + length);
+            if (r < 0)
+                return r;
+        }
+    }
+    return close ? 0 : -EINVAL;
+}
+
+int hostlist_expand(const char *text, struct strv *names, struct error *err)
+{
+    struct expansion state = {.names = names, .room = HOSTLIST_LIMIT};
+    size_t before = names->count;
+    int r = 0;
+    for (const char *at = text; r >= 0 && *(at += strspn(at, ", \t\r\n"));) {
+        const char *start = at;
+        for (bool inside = false; *at && (inside || !strchr(", \t\r\n", *at)); at++)
+            inside = *at == '[' || (inside && *at != ']');
+        CLEANUP(freep) char *pattern = xstrndup(start, at - start);
+        r = expand(&state, pattern, 0);
+    }
+    if (r >= 0)
+        return 0;
+    while (names->count > before)
+        free(TAKE(names->items[names->count - 1])), names->count--;
+    if (r == -E2BIG)
+        return error_set(err, r, "'%.80s' names more than %d hosts; split it", text,
+                         HOSTLIST_LIMIT);
+    return error_set(err, r, "'%.80s' is not a hostlist; write it like n1,gpu[001-016,20]", text);
+}
+
+/* Where the name's closing number begins; its length if it has none that can be folded. */
+static size_t stem_length(const char *name)
+{
+    size_t length = strlen(name), stem = length;
+    while (stem && isdigit((unsigned char)name[stem - 1]))
+        stem--;
+    return length - stem > DIGITS_LIMIT ? length : stem;
+}
+
+static bool share_stem(const char *a, const char *b)
+{
+    size_t stem = stem_length(a);
+    return a[stem] && stem == stem_length(b) && b[stem] && strncmp(a, b, stem) == 0;
+}
+
+static void print_ranges(FILE *out, char *const *names, size_t count, size_t stem)
+{
+    for (size_t first = 0, next; first < count; first = next) {
+        const char *digits = names[first] + stem;
+        unsigned long number = strtoul(digits, NULL, 10);
+        for (next = first + 1; next < count; next++) {
+            char expected[24];
+            snprintf(expected, sizeof expected, "%0*lu", (int)MIN(strlen(digits), DIGITS_LIMIT),
+                     ++number);
+            if (!streq(names[next] + stem, expected))
+                break;
+        }
+        fprintf(out, "%s%s", first ? "," : "", digits);
+        if (next > first + 1)
+            fprintf(out, "-%s", names[next - 1] + stem);
+    }
+}
+
+char *hostlist_format(const struct strv *names)
+{
+    char *text;
+    size_t size;
+    FILE *out = must(open_memstream(&text, &size));
+    for (size_t first = 0, next; first < names->count; first = next) {
+        const char *name = names->items[first];
+        for (next = first + 1; next < names->count && share_stem(name, names->items[next]);)
+            next++;
+        fputs(first ? "," : "", out);
+        if (next == first + 1) {
+            fputs(name, out);
+            continue;
+        }
+        fprintf(out, "%.*s[", (int)stem_length(name), name);
+        print_ranges(out, names->items + first, next - first, stem_length(name));
+        fputc(']', out);
+    }
+    fclose(out);
+    return must(text);
+}

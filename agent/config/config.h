@@ -1,0 +1,93 @@
+/* The configuration file. Each part of Muster describes its own section as a table of keys, and a
+ * program reads only the sections that it needs. Only libc and inih. */
+#pragma once
+
+#include "base/text.h"
+
+#define CONFIG_DEFAULT_PATH "/etc/muster/muster.conf"
+
+struct config;
+struct config_key;
+
+/* One value on its way into a field. */
+struct config_value {
+    const char *text; /* lives as long as the config */
+    void *field;
+    const struct config_key *key;
+    struct config *config;
+};
+typedef int config_parse_fn(const struct config_value *value, struct error *err);
+
+struct config_key {
+    const char *name;
+    const char *fallback; /* parsed like a line of the file; NULL leaves the field zero */
+    config_parse_fn *parse;
+    size_t offset;
+    const char *const *choices; /* for config_choice, ended by NULL */
+};
+
+/* A row for the key that is named like its field, or for a duration, like its field less _usec. */
+#define CONFIG_KEY(type, field, fallback_, parse_)                  \
+    {                                                               \
+        .name = #field, .fallback = (fallback_), .parse = (parse_), \
+        .offset = offsetof(type, field)                             \
+    }
+#define CONFIG_DURATION(type, field, fallback_)                            \
+    {                                                                      \
+        .name = #field, .fallback = (fallback_), .parse = config_duration, \
+        .offset = offsetof(type, field##_usec)                             \
+    }
+#define CONFIG_CHOICE(type, field, fallback_, choices_)                  \
+    {                                                                    \
+        .name = #field, .fallback = (fallback_), .parse = config_choice, \
+        .offset = offsetof(type, field), .choices = (choices_)           \
+    }
+
+struct config_section {
+    const char *name;
+    const struct config_key *keys; /* ended by an empty row */
+    size_t size;                   /* of the struct that the keys fill */
+};
+
+/* The field's type follows each parser. Strings and lists belong to the config: free nothing. */
+config_parse_fn config_string;   /* const char * */
+config_parse_fn config_name;     /* const char *, as text_is_name() has it */
+config_parse_fn config_path;     /* const char *, absolute */
+config_parse_fn config_bool;     /* bool */
+config_parse_fn config_unsigned; /* unsigned */
+config_parse_fn config_duration; /* int64_t microseconds */
+config_parse_fn config_choice;   /* int or an enum: the index in choices */
+config_parse_fn config_command;  /* struct strv: a program and its arguments */
+config_parse_fn config_list;     /* struct strv: split at commas and spaces; the key may repeat */
+config_parse_fn config_lines;    /* struct strv: one whole value each time the key is given */
+
+/* path NULL is the default file, which may be absent. Errors in it are the caller's EXIT_USAGE. */
+int config_load(const char *path, struct config **ret, struct error *err);
+int config_parse(const char *path, const char *text, size_t size, struct config **ret,
+                 struct error *err);
+void config_free(struct config *config);
+DEFINE_CLEANUP(struct config *, config_free)
+
+const char *config_file(const struct config *config);
+
+/* Fills *ret from [SECTION], or from [SECTION NAME] if name is not NULL. An absent section gives
+ * the defaults; an unknown key is an error. */
+int config_read(struct config *config, const struct config_section *section, const char *name,
+                void *ret, struct error *err);
+
+/* Whether the file has the section, or with key not NULL, that key in it. */
+bool config_has(const struct config *config, const char *section, const char *name,
+                const char *key);
+
+/* Adds the NAME of each [SECTION NAME], in the file's order. */
+void config_names(const struct config *config, const char *section, struct strv *names);
+
+/* For faults that involve several keys: puts "FILE:LINE: " before the text in err, with the line of
+ * the key, or else of the section. Returns -EINVAL. */
+int config_blame(const struct config *config, const char *section, const char *name,
+                 const char *key, struct error *err);
+#define config_error(config, section, name, key, err, ...) \
+    (error_format(err, __VA_ARGS__), config_blame(config, section, name, key, err), -EINVAL)
+
+/* For parsers of lists: appends list to the field, whose items the config then owns. */
+void config_keep_list(const struct config_value *value, struct strv *list);

@@ -1,0 +1,57 @@
+/* The agents' side of the hub: agents.c routes and answers, registration.c admits a boot, and
+ * intake.c takes its events. docs/protocol.md describes the messages. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "hub/agents/challenge.h"
+#include "hub/agents/message.h"
+#include "hub/hub.h"
+#include "io/server.h"
+
+/* A request that is being answered. */
+struct exchange {
+    TAILQ_ENTRY(exchange) link;
+    struct agents *agents;
+    struct server_request *request;
+    struct message message;
+    int64_t arrived_usec;
+    struct key boot_key;
+    bool by_identity;
+    struct key public_key;
+    bool awaits_look;
+    int64_t acked;
+};
+
+struct agents {
+    struct hub *hub;
+    struct server *server;
+    struct key secret; /* the cluster key, or with auth = identity the hub's X25519 key */
+    char public_key[KEY_HEX_SIZE];
+    struct challenges challenges;
+    TAILQ_HEAD(, exchange) exchanges;
+    struct timer deadline; /* for those that await a look */
+    int64_t refusal_logged_usec;
+    uint64_t refusals;
+};
+
+int agents_new(struct hub *hub, struct agents **ret, struct error *err);
+void agents_free(struct agents *agents);
+void agents_nodes_seen(struct agents *agents);
+
+/* Each ends the exchange. accept signs the body, and takes it over. */
+void exchange_accept(struct exchange *exchange, json_t *body);
+void exchange_refuse(struct exchange *exchange, unsigned status, const char *code,
+                     const char *format, ...) PRINTF(4, 5);
+
+/* Whether the request is signed with exchange->boot_key. */
+bool exchange_is_signed(const struct exchange *exchange);
+
+void registration_begin(struct exchange *exchange);
+void registration_continue(struct exchange *exchange);
+void registration_restore_boots(struct hub *hub);
+/* Records the boot, with the time at which its kernel is now thought to have started. */
+void registration_record_boot(struct hub *hub, const struct node *node,
+                              const struct message *message);
+
+void intake_begin(struct exchange *exchange);

@@ -1,0 +1,120 @@
+/* Takes a registered boot's events. A push acts at once; the acknowledgement waits for the disk. */
+#include "hub/agents/agents.h"
+#include "hub/scheduler/poller.h"
+#include "store/writer.h"
+
+/* A "ready" that waited longer in the spool is no push: whatever it starts, a poll would have. */
+#define FRESH_PUSH_USEC (5 * USEC_PER_SEC)
+/* How fast two clocks may drift apart: one part in this many. */
+#define DRIFT 2000
+#define WORTH_CORRECTING_USEC (10 * USEC_PER_MSEC)
+
+/* A request can only be delayed on its way, so the earliest estimate of the kernel's start is best.
+ */
+static void align_clock(const struct exchange *exchange, struct node *node)
+{
+    struct boot *boot = node->boot;
+    int64_t estimate_usec = exchange->arrived_usec - exchange->message.uptime_usec,
+            before_usec = boot->kernel_usec;
+    boot->kernel_usec =
+        MIN(estimate_usec, before_usec + (exchange->arrived_usec - boot->heard_usec) / DRIFT);
+    boot->heard_usec = exchange->arrived_usec;
+    boot->last_uptime_usec = exchange->message.uptime_usec;
+    if (before_usec - boot->kernel_usec > WORTH_CORRECTING_USEC && !boot->seen_up)
+        registration_record_boot(exchange->agents->hub, node, &exchange->message);
+}
+
+static void follow(struct hub *hub, struct node *node, const struct event *event, int64_t age_usec)
+{
+    struct boot *boot = node->boot;
+    if (streq(event->type, EVENT_IDENTITY)) {
+        boot->stage = BOOT_CHECKING;
+    } else if (streq(event->type, EVENT_CHECKS_PASSED)) {
+        boot->stage = BOOT_STARTING;
+    } else if (streq(event->type, EVENT_FAILED)) {
+        boot->stage = BOOT_FAILED;
+    } else if (streq(event->type, EVENT_AGENT_STOP) &&
+               json_is_true(json_object_get(event->data, "shutdown"))) {
+        boot->shut_down = true;
+    } else if (streq(event->type, EVENT_READY)) {
+        boot->stage = BOOT_READY;
+        boot->outlived = boot->shut_down = false;
+        if (age_usec < FRESH_PUSH_USEC)
+            looker_pushed(hub->looker, node);
+        else
+            hub_look_at_nodes(hub);
+    }
+}
+
+static void take_events(struct exchange *exchange, struct node *node)
+{
+    struct hub *hub = exchange->agents->hub;
+    struct boot *boot = node->boot;
+    int64_t kernel_wall_usec = clock_to_wall_usec(boot->kernel_usec);
+    size_t i;
+    json_t *item;
+    json_array_foreach(json_object_get(exchange->message.document, "events"), i, item) {
+        int64_t uptime_usec = json_get_integer(item, "uptime_usec", 0);
+        struct event event = {
+            .type = json_get_string(item, "type"),
+            .at_usec = kernel_wall_usec + uptime_usec,
+            .node = node->name,
+            .boot = boot->id,
+            .seq = json_get_integer(item, "seq", 0),
+            .data = json_object_get(item, "data"),
+        };
+        exchange->acked = event.seq;
+        /* A repeat acts on nothing, but the disk may have refused it the first time. */
+        if (event.seq <= boot->last_seq) {
+            store_append(hub->store, &event);
+            continue;
+        }
+        boot->last_seq = event.seq;
+        follow(hub, node, &event, exchange->message.uptime_usec - uptime_usec);
+        json_incref(event.data);
+        hub_emit(hub, &event);
+    }
+}
+
+static void acknowledge(bool stored, void *arg)
+{
+    struct exchange *exchange = arg;
+    const char *problem = store_problem(exchange->agents->hub->store);
+    if (stored)
+        exchange_accept(exchange, json_pack("{s:I}", "acked", (json_int_t)exchange->acked));
+    else
+        exchange_refuse(exchange, 503, "unavailable", "the hub cannot store events: %s",
+                        problem ? problem : "it is behind");
+}
+
+void intake_begin(struct exchange *exchange)
+{
+    struct hub *hub = exchange->agents->hub;
+    const struct message *message = &exchange->message;
+    struct node *node = node_find(hub, message->node);
+    if (!node || !node->boot || !node->boot->has_key || !streq(node->boot->id, message->boot)) {
+        exchange_refuse(exchange, 401, "unregistered",
+                        "this boot of %s is not registered; register first", message->node);
+        return;
+    }
+    exchange->boot_key = node->boot->key;
+    if (!exchange_is_signed(exchange)) {
+        exchange_refuse(exchange, 401, "signature",
+                        "the request is not signed with the key of this boot of %s; register again",
+                        node->name);
+        return;
+    }
+    if (message->uptime_usec <= node->boot->last_uptime_usec) {
+        exchange_refuse(exchange, 409, "replay",
+                        "a later request of %s has already come; sign a new one", node->name);
+        return;
+    }
+    align_clock(exchange, node);
+    take_events(exchange, node);
+    /* The request's JSON is many times its text, and thousands may wait for the disk together. */
+    message_done(&exchange->message);
+    if (exchange->acked)
+        store_flush(hub->store, acknowledge, exchange);
+    else
+        acknowledge(true, exchange);
+}

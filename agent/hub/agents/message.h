@@ -1,0 +1,19 @@
+/* The shape of an agent's requests: what can be checked before knowing who sent them. */
+#pragma once
+
+#include "base/json.h"
+
+/* It points into its own document. */
+struct message {
+    json_t *document;
+    const char *node, *boot;
+    int64_t uptime_usec;
+    int64_t wall_usec; /* 0 if not given */
+};
+
+/* -EPROTO is another version, -E2BIG past a limit, and -EBADMSG anything else. */
+int message_parse_challenge(const char *body, size_t size, struct message *ret, struct error *err);
+int message_parse_register(const char *body, size_t size, struct message *ret, struct error *err);
+int message_parse_events(const char *body, size_t size, struct message *ret, struct error *err);
+
+void message_done(struct message *message);

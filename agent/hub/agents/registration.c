@@ -1,0 +1,200 @@
+/* Admits a boot, after these checks in order: the proof, the challenge, the cloud's word where
+ * there is no cluster key, that the scheduler knows the node, and that it is not up under another
+ * boot. */
+#include <arpa/inet.h>
+
+#include "hub/agents/agents.h"
+#include "io/log.h"
+#include "store/writer.h"
+
+#define HEARTBEATS_MISSED 3
+
+static bool is_same_boot(const struct node *node, const struct message *message)
+{
+    return node && node->boot && streq(node->boot->id, message->boot);
+}
+
+static bool is_in_use(const struct exchange *exchange, const struct node *node)
+{
+    const struct boot *boot = node_live_boot(node);
+    int64_t silence_usec = HEARTBEATS_MISSED * exchange->agents->hub->settings.heartbeat_usec;
+    return boot && !is_same_boot(node, &exchange->message) && node->power == NODE_UP &&
+           !node->down && !node->rebooting && !node->silent &&
+           exchange->arrived_usec - boot->heard_usec < silence_usec;
+}
+
+static bool is_ip_address(const char *text)
+{
+    struct in6_addr bytes;
+    return text &&
+           (inet_pton(AF_INET, text, &bytes) == 1 || inet_pton(AF_INET6, text, &bytes) == 1);
+}
+
+static struct boot *boot_new(const char *id, const json_t *identity, const char *peer)
+{
+    struct boot *boot = NEW(struct boot);
+    snprintf(boot->id, sizeof boot->id, "%s", id);
+    boot->admitted_usec = clock_monotonic_usec();
+    boot->instance_id = xstrdup(json_get_string(identity, "instance_id"));
+    const char *address = json_get_string(identity, "address");
+    boot->address = xstrdup(is_ip_address(address) ? address : peer);
+    return boot;
+}
+
+void registration_record_boot(struct hub *hub, const struct node *node,
+                              const struct message *message)
+{
+    const struct boot *boot = node->boot;
+    int64_t kernel_wall_usec = clock_to_wall_usec(boot->kernel_usec);
+    json_t *data = json_pack("{s:o}", "identity", json_loads(boot->identity, 0, NULL));
+    if (message->wall_usec)
+        json_object_set_new(
+            data, "skew_usec",
+            json_integer(message->wall_usec - (kernel_wall_usec + message->uptime_usec)));
+    if (boot->has_public_key) {
+        char hex[KEY_HEX_SIZE];
+        hex_encode(boot->public_key.bytes, KEY_SIZE, hex);
+        json_object_set_new(data, "public_key", json_string(hex));
+    }
+    hub_emit(hub, &(struct event){.type = EVENT_BOOT,
+                                  .at_usec = kernel_wall_usec,
+                                  .node = node->name,
+                                  .boot = boot->id,
+                                  .data = data});
+}
+
+static void admit(struct exchange *exchange, struct node *node)
+{
+    struct hub *hub = exchange->agents->hub;
+    const struct message *message = &exchange->message;
+    json_t *identity = json_object_get(message->document, "identity");
+    if (!is_same_boot(node, message)) {
+        node_end_boot(hub, node, "replaced");
+        node->boot = boot_new(message->boot, identity, exchange->request->peer);
+        log_about(LOG_INFO, node->name, NULL, "%s registered from %s, %s after its kernel started",
+                  node->name, exchange->request->peer, FORMAT_DURATION(message->uptime_usec));
+    }
+    struct boot *boot = node->boot;
+    int64_t kernel_usec = exchange->arrived_usec - message->uptime_usec;
+    boot->kernel_usec = boot->has_key ? MIN(boot->kernel_usec, kernel_usec) : kernel_usec;
+    boot->has_key = true;
+    boot->key = exchange->boot_key;
+    boot->has_public_key = exchange->by_identity;
+    boot->public_key = exchange->public_key;
+    boot->last_uptime_usec = message->uptime_usec;
+    boot->heard_usec = exchange->arrived_usec;
+    free(boot->identity);
+    boot->identity = identity ? json_to_line(identity) : xstrdup("{}");
+    registration_record_boot(hub, node, message);
+    exchange_accept(exchange,
+                    json_pack("{s:I, s:{s:I, s:I, s:I}}", "heartbeat_usec",
+                              (json_int_t)hub->settings.heartbeat_usec, "expected", "cpus",
+                              (json_int_t)node->cpus, "memory_mb", (json_int_t)node->memory_mb,
+                              "gpus", (json_int_t)node->gpus));
+}
+
+void registration_continue(struct exchange *exchange)
+{
+    struct hub *hub = exchange->agents->hub;
+    const char *name = exchange->message.node;
+    struct node *node = node_find(hub, name);
+    /* A scheduler that places jobs only on nodes that are up learns of a node when it joins. */
+    bool known = (node && node->listed) || hub->scheduler->request_cycle;
+    bool in_use = node && is_in_use(exchange, node);
+    if (known && !in_use) {
+        admit(exchange, node_find_or_add(hub, name));
+    } else if (!exchange->awaits_look) {
+        exchange->awaits_look = true;
+        timer_start_within(&exchange->agents->deadline, USEC_PER_SEC);
+        hub_look_at_nodes(hub);
+    } else if (in_use) {
+        exchange_refuse(exchange, 409, "node_in_use",
+                        "%s is up under another boot; check that no two machines have this name",
+                        name);
+    } else {
+        exchange_refuse(exchange, 403, "unknown_node",
+                        "the scheduler shows no node %s; check the name, or set [agent] node_name",
+                        name);
+    }
+}
+
+static void on_identity_checked(const char *refusal, bool retry, void *arg)
+{
+    if (refusal)
+        exchange_refuse(arg, retry ? 503 : 403, retry ? "unavailable" : "identity", "%s", refusal);
+    else
+        registration_continue(arg);
+}
+
+static void check_identity(struct exchange *exchange)
+{
+    struct hub *hub = exchange->agents->hub;
+    const json_t *document = exchange->message.document;
+    const struct node *node = node_find(hub, exchange->message.node);
+    const char *token = json_get_string(document, "token");
+    if (is_same_boot(node, &exchange->message)) {
+        bool same_key =
+            node->boot->has_public_key && key_equal(&node->boot->public_key, &exchange->public_key);
+        on_identity_checked(same_key ? NULL : "this boot first registered with another key", false,
+                            exchange);
+    } else if (!token) {
+        on_identity_checked("a boot's first registration needs the cloud's token", false, exchange);
+    } else {
+        CLEANUP(freep)
+        char *audience =
+            xasprintf(WIRE_AUDIENCE_PREFIX "%s", json_get_string(document, "public_key"));
+        const struct identity_claim claim = {
+            exchange->message.node, token, audience,
+            json_get_string(json_object_get(document, "identity"), "instance_id")};
+        hub->verify_identity(hub->verify_identity_self, &claim, on_identity_checked, exchange);
+    }
+}
+
+static bool is_proved(struct exchange *exchange, const char *challenge)
+{
+    const struct message *message = &exchange->message;
+    CLEANUP(key_wipe) struct key secret = exchange->agents->secret;
+    if (exchange->by_identity &&
+        (!hex_decode(json_get_string(message->document, "public_key"), exchange->public_key.bytes,
+                     KEY_SIZE) ||
+         !key_agree(&exchange->agents->secret, &exchange->public_key, &secret)))
+        return false;
+    wire_boot_key(&secret, message->node, message->boot, challenge, &exchange->boot_key);
+    return exchange_is_signed(exchange);
+}
+
+void registration_begin(struct exchange *exchange)
+{
+    const char *challenge = json_get_string(exchange->message.document, "challenge");
+    exchange->by_identity = exchange->agents->hub->cluster.auth == CLUSTER_AUTH_IDENTITY;
+    if (!is_proved(exchange, challenge))
+        exchange_refuse(
+            exchange, 401, "signature",
+            "the proof for %s is wrong; give node and hub the same key and the same [cluster] auth",
+            exchange->message.node);
+    else if (!challenge_use(&exchange->agents->challenges, challenge, exchange->arrived_usec))
+        exchange_refuse(exchange, 401, "challenge",
+                        "the challenge is unknown, expired or used; get a new one");
+    else if (exchange->by_identity)
+        check_identity(exchange);
+    else
+        registration_continue(exchange);
+}
+
+static void restore_boot(const struct stored_boot *stored, void *hub)
+{
+    struct node *node = node_find_or_add(hub, stored->node);
+    if (node->boot)
+        return;
+    struct boot *boot = node->boot =
+        boot_new(stored->boot, json_object_get(stored->data, "identity"), NULL);
+    boot->has_public_key =
+        hex_decode(json_get_string(stored->data, "public_key"), boot->public_key.bytes, KEY_SIZE);
+    boot->last_seq = stored->last_seq;
+    boot->heard_usec = clock_monotonic_usec();
+}
+
+void registration_restore_boots(struct hub *hub)
+{
+    store_each_open_boot(hub->store, restore_boot, hub);
+}

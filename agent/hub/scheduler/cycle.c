@@ -1,0 +1,398 @@
+/* A request that comes before the scheduler sees the node is lost, and restarts the scheduler's own
+ * timer. So a node is first AWAITED, and one request serves every node that is up by then.
+ *
+ *   WANTED --request--> ASKED --delivered--> SETTLING --pause--> CHECKING --> SETTLED
+ *      ^----- failed -----'                                         |      has a job, or none waits
+ *      '---------------------- idle, while jobs wait ---------------'
+ *
+ * After REQUEST_LIMIT requests the node is left to that timer, and the cause is told. */
+#include "hub/scheduler/cycle.h"
+
+#include "base/hostlist.h"
+#include "hub/scheduler/cycle_starts.h"
+#include "io/log.h"
+
+#define REQUEST_LIMIT 3
+#define REQUEST_GAP_USEC (200 * USEC_PER_MSEC)
+#define RETRY_USEC (2 * USEC_PER_SEC)
+#define CHECK_GAP_USEC USEC_PER_SEC
+#define CHECK_BATCH_LIMIT 500
+#define AWAIT_USEC USEC_PER_MINUTE
+#define LOOK_GAP_USEC USEC_PER_SEC
+#define NAMES_LIMIT 1024
+
+/* Together they outlast the 25 s for which HTCondor may put a request off. */
+static const int64_t settle_usec[REQUEST_LIMIT] = {3 * USEC_PER_SEC, 6 * USEC_PER_SEC,
+                                                   20 * USEC_PER_SEC};
+
+enum stage { SETTLED, AWAITED, WANTED, ASKED, SETTLING, CHECKING, UNEXPLAINED };
+
+/* A node's latest boot. */
+struct arrival {
+    char *name, *boot;
+    struct joining joining;
+    enum stage stage;
+    int64_t due_usec; /* monotonic; for WANTED and SETTLING, and when AWAITED ends */
+    unsigned requests;
+};
+
+/* Requests and checks each run one at a time, and neither waits for the other. */
+struct lane {
+    struct timer timer;
+    bool busy;
+    int64_t free_usec; /* monotonic */
+};
+
+struct cycle {
+    struct hub *hub;
+    struct map arrivals;
+    struct cycle_starts *starts;
+    struct lane requesting, checking;
+    struct timer look;
+    char *asked_for;
+    int64_t asked_usec; /* wall clock */
+    unsigned pending;
+    char *pending_cause;
+    uint64_t requests, given_up;
+    char *failure; /* of the latest request, or NULL */
+};
+
+static void wake(struct lane *lane, int64_t due_usec)
+{
+    if (!lane->busy)
+        timer_start_within(&lane->timer,
+                           MAX(MAX(due_usec, lane->free_usec) - clock_monotonic_usec(), 0));
+}
+
+static void move(struct cycle *cycle, struct arrival *arrival, enum stage stage, int64_t delay_usec)
+{
+    arrival->stage = stage;
+    arrival->due_usec = clock_monotonic_usec() + delay_usec;
+    if (stage == WANTED || stage == SETTLING)
+        wake(stage == WANTED ? &cycle->requesting : &cycle->checking, arrival->due_usec);
+}
+
+/* Moves the nodes that are due on to the next stage, and gives their names; or else NULL. */
+static char *take_due(struct cycle *cycle, struct lane *lane, enum stage stage, enum stage next,
+                      size_t limit)
+{
+    int64_t now = clock_monotonic_usec();
+    CLEANUP(strv_done) struct strv names = {0};
+    struct arrival *arrival;
+    MAP_FOREACH(arrival, &cycle->arrivals) {
+        if (arrival->stage != stage)
+            continue;
+        if (arrival->due_usec > now || names.count == limit) {
+            wake(lane, arrival->due_usec);
+            continue;
+        }
+        arrival->stage = next;
+        strv_add(&names, arrival->name);
+    }
+    lane->busy = names.count;
+    if (lane->busy)
+        timer_stop(&lane->timer);
+    return lane->busy ? hostlist_format(&names) : NULL;
+}
+
+static void free_lane(struct lane *lane, int64_t gap_usec)
+{
+    lane->busy = false;
+    lane->free_usec = clock_monotonic_usec() + gap_usec;
+    wake(lane, 0);
+}
+
+static void emit_action(struct cycle *cycle, const char *node, const char *text,
+                        const char *failure)
+{
+    json_t *data = must(
+        json_pack("{s:s, s:o}", "verb", "request_cycle", "text", json_text(text, NAMES_LIMIT)));
+    if (failure)
+        json_object_set_new(data, "failure", json_text(failure, NAMES_LIMIT));
+    hub_emit(cycle->hub, &(struct event){.type = EVENT_ACTION, .node = node, .data = data});
+}
+
+static void give_up(struct cycle *cycle, struct arrival *arrival, const char *cause)
+{
+    arrival->stage = SETTLED;
+    cycle->given_up++;
+    log_about(LOG_WARNING, arrival->name, NULL,
+              "%s is left to the scheduler's own timer after %u requests for a cycle: %s",
+              arrival->name, arrival->requests, cause);
+    emit_action(cycle, arrival->name, "gave up", cause);
+}
+
+static void on_requested(const char *failure, void *arg)
+{
+    struct cycle *cycle = arg;
+    replace_string(&cycle->failure, failure);
+    emit_action(cycle, NULL, cycle->asked_for, failure);
+    if (failure)
+        log_info("cannot ask for a scheduling cycle, for %s: %s", cycle->asked_for, failure);
+    else
+        log_info("asked for a scheduling cycle, for %s", cycle->asked_for);
+    free_lane(&cycle->requesting, REQUEST_GAP_USEC);
+
+    struct arrival *arrival;
+    MAP_FOREACH(arrival, &cycle->arrivals) {
+        if (arrival->stage != ASKED)
+            continue;
+        struct joining *joining = &arrival->joining;
+        arrival->requests++;
+        if (!failure) {
+            joining->last_push_usec = cycle->asked_usec;
+            joining->first_push_usec = joining->first_push_usec ?: cycle->asked_usec;
+        }
+        /* With no agent, a job that has come and gone would not be seen. */
+        if (joining->tasks || (!failure && !arrival->boot))
+            arrival->stage = SETTLED;
+        else if (!failure)
+            move(cycle, arrival, SETTLING, settle_usec[arrival->requests - 1]);
+        else if (arrival->requests < REQUEST_LIMIT)
+            move(cycle, arrival, WANTED, RETRY_USEC * arrival->requests);
+        else
+            give_up(cycle, arrival, failure);
+    }
+}
+
+static void request(void *arg)
+{
+    struct cycle *cycle = arg;
+    char *names = take_due(cycle, &cycle->requesting, WANTED, ASKED, SIZE_MAX);
+    if (!names)
+        return;
+    free(cycle->asked_for);
+    cycle->asked_for = names;
+    cycle->asked_usec = clock_wall_usec();
+    cycle->requests++;
+    cycle->hub->scheduler->request_cycle(cycle->hub->scheduler_self, on_requested, cycle);
+}
+
+static void on_pending_job(const struct scheduler_job *job, void *arg)
+{
+    struct cycle *cycle = arg;
+    if (cycle->pending++)
+        return;
+    free(cycle->pending_cause);
+    cycle->pending_cause = xasprintf("job %s still waits: %s", job->label,
+                                     job->reason ? job->reason : "the scheduler gives no reason");
+}
+
+static void on_pending_listed(UNUSED const char *failure, void *arg)
+{
+    struct cycle *cycle = arg;
+    free_lane(&cycle->checking, CHECK_GAP_USEC);
+    struct arrival *arrival;
+    MAP_FOREACH(arrival, &cycle->arrivals) {
+        if (arrival->stage != CHECKING)
+            continue;
+        if (!cycle->pending) {
+            arrival->stage = SETTLED;
+        } else if (arrival->requests < REQUEST_LIMIT) {
+            move(cycle, arrival, WANTED, 0);
+        } else {
+            arrival->stage = UNEXPLAINED;
+            hub_look_at_nodes(cycle->hub);
+        }
+    }
+}
+
+static void on_placed_job(const struct scheduler_job *job, void *arg)
+{
+    struct cycle *cycle = arg;
+    CLEANUP(strv_done) struct strv names = {0};
+    hostlist_expand(job->nodes, &names, NULL);
+    STRV_FOREACH(name, &names) {
+        struct arrival *arrival = map_get(&cycle->arrivals, name);
+        if (arrival && arrival->stage == CHECKING)
+            arrival->stage = SETTLED;
+    }
+}
+
+static void on_placed_listed(const char *failure, void *arg)
+{
+    struct cycle *cycle = arg;
+    cycle->pending = 0;
+    if (failure)
+        on_pending_listed(failure, cycle);
+    else
+        cycle->hub->scheduler->list_jobs(cycle->hub->scheduler_self,
+                                         &(struct job_filter){.pending = true}, on_pending_job,
+                                         on_pending_listed, cycle);
+}
+
+static void check(void *arg)
+{
+    struct cycle *cycle = arg;
+    CLEANUP(freep)
+    char *names = take_due(cycle, &cycle->checking, SETTLING, CHECKING, CHECK_BATCH_LIMIT);
+    if (names)
+        cycle->hub->scheduler->list_jobs(cycle->hub->scheduler_self,
+                                         &(struct job_filter){.nodes = names}, on_placed_job,
+                                         on_placed_listed, cycle);
+}
+
+/* What the scheduler says of the node may explain more than what it says of the job. */
+static void explain(struct cycle *cycle, struct arrival *arrival)
+{
+    const struct node *node = node_find(cycle->hub, arrival->name);
+    const char *reason = node ? node->reason : NULL;
+    CLEANUP(freep)
+    char *cause =
+        xasprintf("%s%s%s", cycle->pending_cause, reason ? "; of the node: " : "", reason ?: "");
+    give_up(cycle, arrival, cause);
+}
+
+static void want_cycle(struct cycle *cycle, struct arrival *arrival)
+{
+    bool may_ask = cycle->hub->settings.mode != HUB_OBSERVE && cycle->hub->in_charge;
+    arrival->requests = 0;
+    move(cycle, arrival, may_ask ? WANTED : SETTLED, 0);
+}
+
+/* A push that reaches the hub late leads to no `node_up`, since nobody knows when that was. */
+static void await(struct cycle *cycle, struct arrival *arrival)
+{
+    const struct node *node = node_find(cycle->hub, arrival->name);
+    if (node && node->power == NODE_UP && node->boot && node->boot->seen_up)
+        want_cycle(cycle, arrival);
+    else if (arrival->due_usec < clock_monotonic_usec())
+        arrival->stage = SETTLED;
+    else
+        timer_start(&cycle->look, LOOK_GAP_USEC);
+}
+
+static void look(void *arg)
+{
+    const struct cycle *cycle = arg;
+    hub_look_at_nodes(cycle->hub);
+}
+
+static void nodes_seen(void *self)
+{
+    struct cycle *cycle = self;
+    timer_stop(&cycle->look);
+    struct arrival *arrival;
+    MAP_FOREACH(arrival, &cycle->arrivals) {
+        if (arrival->stage == AWAITED)
+            await(cycle, arrival);
+        else if (arrival->stage == UNEXPLAINED)
+            explain(cycle, arrival);
+    }
+}
+
+static struct arrival *arrival_of(struct cycle *cycle, const struct event *event)
+{
+    struct arrival *arrival = map_get(&cycle->arrivals, event->node);
+    if (!arrival) {
+        map_put(&cycle->arrivals, event->node, arrival = NEW(struct arrival));
+        arrival->name = xstrdup(event->node);
+    }
+    if (!event->boot || !streq(arrival->boot, event->boot)) {
+        replace_string(&arrival->boot, event->boot);
+        *arrival = (struct arrival){.name = arrival->name, .boot = arrival->boot};
+    }
+    return arrival;
+}
+
+static void on_node_up(struct cycle *cycle, const struct event *event)
+{
+    struct arrival *arrival = arrival_of(cycle, event);
+    if (!arrival->joining.tasks)
+        arrival->joining.up_usec = event->at_usec;
+    want_cycle(cycle, arrival);
+}
+
+static void on_ready(struct cycle *cycle, const struct event *event)
+{
+    struct arrival *arrival = arrival_of(cycle, event);
+    arrival->joining.ready_usec = event->at_usec;
+    move(cycle, arrival, AWAITED, AWAIT_USEC);
+}
+
+static void on_task(struct cycle *cycle, struct arrival *arrival, const struct event *event)
+{
+    const struct node *node = node_find(cycle->hub, event->node);
+    if (joining_add_task(&arrival->joining, event->at_usec, node ? node->cpus : 1))
+        cycle_starts_add(cycle->starts, event);
+    if (arrival->stage != ASKED)
+        arrival->stage = SETTLED;
+}
+
+static void on_event(void *self, const struct event *event)
+{
+    struct cycle *cycle = self;
+    if (!event->node)
+        return;
+    struct arrival *known = map_get(&cycle->arrivals, event->node);
+    if (known && !streq(known->boot, event->boot))
+        known = NULL;
+    if (streq(event->type, EVENT_NODE_UP))
+        on_node_up(cycle, event);
+    else if (streq(event->type, EVENT_READY) && !known)
+        on_ready(cycle, event);
+    else if (streq(event->type, EVENT_TASK) && known)
+        on_task(cycle, known, event);
+    else if (streq(event->type, EVENT_BOOT_END) && known)
+        known->stage = SETTLED;
+}
+
+static const struct joining *find_joining(const char *node, void *arg)
+{
+    const struct cycle *cycle = arg;
+    const struct arrival *arrival = map_get(&cycle->arrivals, node);
+    return arrival ? &arrival->joining : NULL;
+}
+
+static void add_status(void *self, json_t *status)
+{
+    const struct cycle *cycle = self;
+    json_object_set_new(status, "cycles",
+                        json_pack("{s:I, s:I, s:o}", "requests", (json_int_t)cycle->requests,
+                                  "given_up", (json_int_t)cycle->given_up, "failure",
+                                  json_text(cycle->failure, NAMES_LIMIT)));
+}
+
+static int create(struct hub *hub, void **ret, UNUSED struct error *err)
+{
+    if (!hub->scheduler->request_cycle)
+        return 0;
+    struct cycle *cycle = NEW(struct cycle);
+    cycle->hub = hub;
+    cycle->starts = cycle_starts_new(hub, find_joining, cycle);
+    timer_init(&cycle->requesting.timer, hub->loop, request, cycle);
+    timer_init(&cycle->look, hub->loop, look, cycle);
+    timer_init(&cycle->checking.timer, hub->loop, check, cycle);
+    *ret = cycle;
+    return 0;
+}
+
+static void arrival_free(void *pointer)
+{
+    struct arrival *arrival = pointer;
+    free(arrival->name);
+    free(arrival->boot);
+    free(arrival);
+}
+
+static void destroy(void *self)
+{
+    struct cycle *cycle = self;
+    timer_done(&cycle->requesting.timer);
+    timer_done(&cycle->look);
+    timer_done(&cycle->checking.timer);
+    cycle_starts_free(cycle->starts);
+    map_done(&cycle->arrivals, arrival_free);
+    free(cycle->asked_for);
+    free(cycle->pending_cause);
+    free(cycle->failure);
+    free(cycle);
+}
+
+const struct hub_module cycle_module = {
+    .create = create,
+    .destroy = destroy,
+    .event = on_event,
+    .nodes_seen = nodes_seen,
+    .status = add_status,
+};

@@ -1,0 +1,46 @@
+/* An HTTP client on the loop, over libcurl's multi interface. It follows no redirects. */
+#pragma once
+
+#include "io/loop.h"
+
+struct http_request {
+    const char *method; /* NULL for GET. Others send a Content-Length even with no body. */
+    const char *url;
+    const char *const *headers;   /* "Name: value", ended by NULL */
+    const char *body;             /* text, or NULL */
+    const char *resolve;          /* "HOST:PORT:ADDRESS,..." in place of a lookup, or NULL */
+    int64_t timeout_usec;         /* for the whole exchange; 0 for 30 s */
+    int64_t connect_timeout_usec; /* 0 for 2 s */
+    size_t body_limit;            /* of the reply; 0 for 4 MiB */
+    bool use_proxy;               /* obey https_proxy and the like; never for metadata or the hub */
+};
+
+struct http_response {
+    long status;         /* 0 if no whole reply came */
+    const char *failure; /* then why; otherwise NULL */
+    const char *body;    /* never NULL, and ended by an added NUL */
+    size_t body_size;
+    const char *headers; /* for http_header() */
+};
+
+struct http_client;
+struct http_call;
+typedef void http_done_fn(const struct http_response *response, void *arg);
+
+struct http_client *http_client_new(sd_event *loop);
+/* Cancels what is under way. Not to be called from a done function. */
+void http_client_free(struct http_client *client);
+DEFINE_CLEANUP(struct http_client *, http_client_free)
+
+/* Copies the request. done is called once, later, from the loop; the handle is gone after that. */
+struct http_call *http_start(struct http_client *client, const struct http_request *request,
+                             http_done_fn *done, void *arg);
+
+/* done is not called. Takes NULL. */
+void http_cancel(struct http_call *call);
+
+/* A copy of the header's value, or NULL. */
+char *http_header(const struct http_response *response, const char *name);
+
+/* A copy that is safe as one part of a URL. */
+char *http_escape(const char *text);

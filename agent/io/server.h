@@ -1,0 +1,41 @@
+/* An HTTP server on the loop, over libmicrohttpd. When connections or memory run short, the client
+ * that has waited longest without finishing a request is dropped, so that none can starve the rest.
+ */
+#pragma once
+
+#include "base/text.h"
+#include "io/loop.h"
+
+struct server;
+
+struct server_request {
+    const char *method, *path;
+    const char *body; /* ended by an added NUL */
+    size_t body_size;
+    bool too_large; /* the body was not read */
+    char peer[64];  /* the client's address */
+};
+
+struct server_reply {
+    unsigned status;
+    const char *content_type;
+    const char *body;
+    const char *header_name, *header_value; /* optional */
+};
+
+struct server_spec {
+    const struct address *listen;
+    unsigned max_connections;
+    size_t body_limit;
+    /* Must lead to one server_respond(), at once or later. The request lasts until then. */
+    void (*handle)(struct server_request *request, void *arg);
+    void *arg;
+};
+
+int server_new(sd_event *loop, const struct server_spec *spec, struct server **ret,
+               struct error *err);
+/* Requests that were not answered are dropped, and must not be answered afterwards. */
+void server_free(struct server *server);
+
+const char *server_header(const struct server_request *request, const char *name);
+void server_respond(struct server_request *request, const struct server_reply *reply);

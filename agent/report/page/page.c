@@ -1,0 +1,385 @@
+#include "report/page/page.h"
+
+#include <math.h>
+#include <stdarg.h>
+
+#include "io/clock.h"
+#include "report/aside.h"
+#include "report/when.h"
+
+#define FINDINGS_LIMIT 25
+#define EVIDENCE_LIMIT 6
+#define TABLE_LIMIT 40
+#define LISTED_STARTS 100
+#define TEXT_LIMIT 600
+#define OUTPUT_LIMIT 4000
+
+static void write_escaped(const char *text, size_t limit, FILE *out)
+{
+    size_t i = 0;
+    for (; text[i] && (i < limit || (text[i] & 0xc0) == 0x80); i++) {
+        if (strchr("<>&\"'", text[i]))
+            fprintf(out, "&#%d;", text[i]);
+        else
+            fputc(text[i], out);
+    }
+    if (text[i])
+        fputs("&hellip;", out);
+}
+
+void page_write(const struct page *page, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    for (const char *at = format; *at; at++) {
+        if (*at != '%' || *++at == '%')
+            fputc(*at, page->out);
+        else if (*at == 's')
+            fputs(va_arg(args, const char *), page->out);
+        else if (*at == 't')
+            write_escaped(va_arg(args, const char *) ?: "unknown", TEXT_LIMIT, page->out);
+        else if (*at == 'd')
+            fprintf(page->out, "%d", va_arg(args, int));
+        else
+            fprintf(page->out, "%.2f", va_arg(args, double));
+    }
+    va_end(args);
+}
+
+static void cell_count(const struct page *page, size_t count)
+{
+    fprintf(page->out, "<td data-v=%zu>%s", count, FORMAT_COUNT(count));
+}
+
+static void cell_span(const struct page *page, int64_t usec)
+{
+    fprintf(page->out, "<td data-v=%" PRId64 ">%s", usec, FORMAT_SPAN(usec));
+}
+
+static void write_tile(const struct page *page, const char *figure, const char *meaning)
+{
+    page_write(page, "<div><b>%t</b><span class=dim>%s</span></div>", figure, meaning);
+}
+
+static void write_tiles(const struct page *page)
+{
+    const struct summary *s = &page->summary;
+    page_write(page, "<div class=tiles>");
+    write_tile(page, FORMAT_COUNT(s->count), s->count == 1 ? "start" : "starts");
+    if (s->spreads[MEASURE_STARTUP].count == 1) {
+        write_tile(page, FORMAT_SPAN(s->spreads[MEASURE_STARTUP].p50_usec), "startup");
+    } else if (s->spreads[MEASURE_STARTUP].count) {
+        write_tile(page, FORMAT_SPAN(s->spreads[MEASURE_STARTUP].p50_usec), "median startup");
+        write_tile(page, FORMAT_SPAN(s->spreads[MEASURE_STARTUP].p95_usec), "95th percentile");
+    }
+    write_tile(page, FORMAT_COUNT(s->outcomes[OUTCOME_FAILED]), "failed");
+    if (s->spreads[PHASE_RELEASE].count)
+        write_tile(page, FORMAT_SPAN(s->spreads[PHASE_RELEASE].p50_usec), "node up to release");
+    struct usage usage = report_usage(page->report);
+    double hours = 0, cost = 0;
+    for (int i = 0; i < SPENT_COUNT; i++) {
+        hours += usage.hours[i];
+        cost += usage.cost[i];
+    }
+    double figure = usage.priced ? cost : hours;
+    CLEANUP(freep) char *small = xasprintf("%.2f", figure);
+    CLEANUP(freep)
+    char *text = xasprintf("%s %s", figure < 100 ? small : FORMAT_COUNT((size_t)llround(figure)),
+                           usage.priced ? page->report->options->currency ?: "" : "h");
+    if (figure >= 0.005)
+        write_tile(page, text, "nodes without a job");
+    page_write(page, "</div>\n");
+}
+
+static void write_opening(const struct page *page)
+{
+    const struct report *report = page->report;
+    const struct summary *s = &page->summary;
+    CLEANUP(freep) char *period = describe_period(report);
+    CLEANUP(freep) char *headline = describe_headline(s);
+    CLEANUP(freep) char *outcomes = describe_outcomes(s);
+    CLEANUP(freep) char *releases = describe_releases(s);
+    page_write(page, "<p class=dim>Muster report%s%t<h1>%t</h1>", period ? ", " : "", period ?: "",
+               headline ?: (s->count ? "No job was seen to start." : "No starts were found."));
+    if (report->verdict)
+        page_write(page, "<p>%t", report->verdict);
+    if (!s->count) {
+        page_write(page, "<p>A start is listed when a job had to wait for a node to come up. If "
+                         "some did, widen the period and the filters.");
+        return;
+    }
+    page_write(page, "<p>%t.%s%t%s", outcomes, releases ? " Released: " : "", releases ?: "",
+               releases ? "." : "");
+    write_tiles(page);
+    if (s->sums[MEASURE_STARTUP] <= 0)
+        return;
+    page_write(page, "<div class=wide>");
+    page_stack(page, s, s->sums[MEASURE_STARTUP] / (double)s->outcomes[OUTCOME_STARTED]);
+    page_write(page, "</div>");
+    page_legend(page, true);
+    page_write(page, "<p class=dim>Startup runs from the allocation to the first task.");
+    if (s->spreads[PHASE_QUEUE].count)
+        page_write(page, " It leaves out the queue, whose median was %s.",
+                   FORMAT_SPAN(s->spreads[PHASE_QUEUE].p50_usec));
+}
+
+static void write_findings(const struct page *page)
+{
+    const struct report *report = page->report;
+    if (!report->finding_count && !report->row_count)
+        return;
+    page_write(page, "<h2>What to change</h2><p class=dim>%s<div class=findings>",
+               report->finding_count ? "Ranked by the time that jobs lost."
+                                     : "Nothing stands out.");
+    for (size_t i = 0; i < MIN(report->finding_count, FINDINGS_LIMIT); i++) {
+        const struct finding *f = &report->findings[i];
+        CLEANUP(freep) char *title = describe_kind(f);
+        page_write(page, "<div class=finding><h3><span>%d. %t</span>", (int)i + 1, title);
+        if (f->cost_usec > 0)
+            page_write(page, "<span>%s lost</span>", FORMAT_DURATION(f->cost_usec));
+        page_write(page, "</h3><p>%t", f->text);
+        for (size_t j = 0; j < EVIDENCE_LIMIT && f->evidence[j]; j++)
+            page_write(page, "%s%t%s", j ? "\n" : "<pre>", f->evidence[j],
+                       j + 1 < EVIDENCE_LIMIT && f->evidence[j + 1] ? "" : "</pre>");
+        if (f->remedy)
+            page_write(page, "<p><b>Remedy:</b> %t", f->remedy);
+        page_write(page, "</div>\n");
+    }
+    page_write(page, "</div>\n");
+}
+
+/* Unasked, the image that came into use last is held against the one before it. */
+static void write_image_comparison(const struct page *page)
+{
+    CLEANUP(groups_done) struct groups images;
+    groups_make(page->report, TRAIT_IMAGE, &images);
+    const struct group *newest = NULL, *before = NULL;
+    for (const struct group *g = images.items; g < images.items + images.count && g->name; g++) {
+        if (!newest || g->subset.rows[0] > newest->subset.rows[0]) {
+            before = newest;
+            newest = g;
+        } else if (!before || g->subset.rows[0] > before->subset.rows[0]) {
+            before = g;
+        }
+    }
+    if (!before)
+        return;
+    CLEANUP(comparison_done) struct comparison comparison;
+    comparison_of_subsets(page->report, (struct subset[]){before->subset, newest->subset},
+                          (const char *[]){before->name, newest->name}, &comparison);
+    page_comparison(page, &comparison);
+}
+
+static int by_size(const void *left, const void *right)
+{
+    const struct subset *a = &((const struct group *)left)->subset;
+    const struct subset *b = &((const struct group *)right)->subset;
+    return a->count != b->count ? (a->count < b->count ? 1 : -1)
+                                : (a->rows > b->rows) - (a->rows < b->rows);
+}
+
+static bool varies(const struct report *report, int trait)
+{
+    for (size_t i = 1; i < report->kind_count; i++)
+        if (!streq(report->kinds[i]->traits.value[trait], report->kinds[0]->traits.value[trait]))
+            return true;
+    return false;
+}
+
+static void write_groups(const struct page *page, int by, const char *title)
+{
+    const struct report_options *options = page->report->options;
+    bool asked = options->grouped && options->by == by;
+    if (!asked && !varies(page->report, by))
+        return;
+    CLEANUP(groups_done) struct groups groups;
+    groups_make(page->report, by, &groups);
+    if (groups.count < 2 && !asked)
+        return;
+    size_t count = MIN(groups.count, TABLE_LIMIT);
+    if (by != BY_DAY)
+        qsort(groups.items, groups.count, sizeof *groups.items, by_size);
+    const struct group *shown = groups.items + (by == BY_DAY ? groups.count - count : 0);
+    struct summary summaries[TABLE_LIMIT];
+    double longest = 1;
+    for (size_t i = 0; i < count; i++) {
+        struct summary *s = &summaries[i];
+        summary_make(page->report, &shown[i].subset, 1U << MEASURE_STARTUP, s);
+        longest =
+            MAX(longest, s->sums[MEASURE_STARTUP] / (double)MAX(s->outcomes[OUTCOME_STARTED], 1));
+    }
+    page_write(page, "<h2>By %s</h2>", title);
+    if (count < groups.count)
+        page_write(page, "<p class=dim>The %s %d of %s.", by == BY_DAY ? "latest" : "busiest",
+                   TABLE_LIMIT, FORMAT_COUNT(groups.count));
+    page_write(page, "<div class=scroll><table class=sort><thead><tr><th class=l>Name<th>Starts"
+                     "<th>Failed<th>p50<th>p95<th>Max<th class=l>Mean startup<tbody>");
+    for (size_t i = 0; i < count; i++) {
+        struct summary *s = &summaries[i];
+        page_write(page, "<tr><td class=w>%t", shown[i].name);
+        cell_count(page, s->count);
+        cell_count(page, s->outcomes[OUTCOME_FAILED]);
+        cell_span(page, s->spreads[MEASURE_STARTUP].p50_usec);
+        cell_span(page, s->spreads[MEASURE_STARTUP].p95_usec);
+        cell_span(page, s->spreads[MEASURE_STARTUP].max_usec);
+        page_write(page, "<td class=b data-v=%f>",
+                   s->sums[MEASURE_STARTUP] / (double)MAX(s->outcomes[OUTCOME_STARTED], 1));
+        page_stack(page, s, longest);
+        summary_done(s);
+    }
+    page_write(page, "</table></div>\n");
+}
+
+static void write_output(const struct page *page, const char *text)
+{
+    if (!text)
+        return;
+    text += strlen(text) - MIN(strlen(text), OUTPUT_LIMIT);
+    while ((*text & 0xc0) == 0x80)
+        text++;
+    page_write(page, "<pre>");
+    write_escaped(text, OUTPUT_LIMIT, page->out);
+    page_write(page, "</pre>");
+}
+
+static void write_failures(const struct page *page)
+{
+    const struct map *failures = &page->summary.failures;
+    CLEANUP(freep) struct tally **ranked = tallies_ranked(failures);
+    if (failures->count) {
+        page_write(page, "<h2>Failures, by first reason</h2>");
+        if (failures->count > TABLE_LIMIT)
+            page_write(page, "<p class=dim>The commonest %d of %s.", TABLE_LIMIT,
+                       FORMAT_COUNT(failures->count));
+        page_write(
+            page,
+            "<div class=scroll><table class=sort><thead><tr><th class=l>Reason<th>Starts<tbody>");
+        for (size_t i = 0; i < MIN(failures->count, TABLE_LIMIT); i++) {
+            page_write(page, "<tr><td class=w>%t", ranked[i]->name);
+            cell_count(page, ranked[i]->count);
+        }
+        page_write(page, "</table></div>\n");
+    }
+    for (size_t i = 0; i < page->report->failed_boot_count; i++) {
+        const struct failed_boot *boot = &page->report->failed_boots[i];
+        page_write(page, "<h3>%t failed at %s: %t</h3>", boot->node,
+                   FORMAT_MOMENT(page->report, boot->at_usec), boot->reason);
+        write_output(page, boot->output);
+        write_output(page, boot->journal);
+    }
+}
+
+static void write_usage(const struct page *page)
+{
+    const struct report *report = page->report;
+    if (!report->lives)
+        return;
+    struct usage usage = report_usage(report);
+    CLEANUP(freep) char *gaps = describe_usage_gaps(report, &usage);
+    page_write(
+        page,
+        "<h2>Node-hours without a job</h2><p class=dim>Over %s power-up%s. %t<div class=scroll>"
+        "<table><thead><tr><th class=l>Spent<th>Hours",
+        FORMAT_COUNT(report->lives), report->lives == 1 ? "" : "s", gaps ?: "");
+    if (usage.priced)
+        page_write(page, "<th>%t", report->options->currency ?: "Cost");
+    page_write(page, "<tbody>");
+    for (int i = 0; i < SPENT_COUNT; i++) {
+        page_write(page, "<tr><td class=w><b>%s</b>: %s", spent_names[i], spent_meanings[i]);
+        page_write(page, usage.known[i] ? "<td>%f" : "<td>unknown", usage.hours[i]);
+        if (usage.priced)
+            page_write(page, usage.known[i] ? "<td>%f" : "<td>unknown", usage.cost[i]);
+    }
+    page_write(page, "</table></div>\n");
+}
+
+static void write_starts(const struct page *page)
+{
+    const struct report *report = page->report;
+    size_t count = MIN(report->row_count, LISTED_STARTS);
+    page_write(page, "<details%s><summary>", count <= TABLE_LIMIT ? " open" : "");
+    page_write(page, count < report->row_count ? "The latest %d starts" : "Every start",
+               LISTED_STARTS);
+    page_write(page,
+               "</summary><div class=scroll><table class='sort dense'><thead><tr><th class=l>Job"
+               "<th class=l>Node<th class=l>Allocated<th class=l>Outcome");
+    for (int m = 0; m <= MEASURE_TOTAL; m++)
+        page_write(page, "<th>%s", measure_name(m));
+    page_write(page, "<tbody>");
+    for (size_t i = 1; i <= count; i++) {
+        const struct row *row = &report->rows[report->row_count - i];
+        page_write(page, "<tr><td class=l>%t<td class=l>%t<td class=l>%s<td class=l>%s",
+                   row_label(report, row), report_text(report, row->last_node),
+                   FORMAT_MOMENT(report, row->used.at_usec[AT_ALLOCATED]),
+                   outcome_names[row->outcome]);
+        for (int m = 0; m <= MEASURE_TOTAL; m++)
+            cell_span(page, row_measure(row, m));
+    }
+    page_write(page, "</table></div></details>\n");
+}
+
+static void write_group_tables(FILE *out, const void *report)
+{
+    const struct page *page = &(struct page){.report = report, .out = out};
+    static const struct {
+        int by;
+        const char *title;
+    } tables[] = {
+        {TRAIT_IMAGE, "image"},         {TRAIT_MACHINE_TYPE, "machine type"},
+        {TRAIT_ZONE, "zone"},           {TRAIT_NODESET, "node set"},
+        {TRAIT_PARTITION, "partition"}, {TRAIT_CLUSTER, "cluster"},
+    };
+    const struct report_options *options = page->report->options;
+    for (size_t i = 0; i < ARRAY_LEN(tables); i++)
+        write_groups(page, tables[i].by, tables[i].title);
+    if (options->grouped && options->by > TRAIT_IMAGE)
+        write_groups(page, options->by, grouping_name(options->by));
+}
+
+static void write_details(const struct page *page, const struct comparison *comparison)
+{
+    if (!comparison)
+        write_image_comparison(page);
+    if (page->report->row_count > 1)
+        page_distributions(page);
+    page_slowest(page);
+}
+
+void render_html(const struct report *report, const struct comparison *comparison, FILE *out)
+{
+    struct page page = {.report = report, .all = subset_all(report), .out = out};
+    struct aside tables;
+    if (report->row_count)
+        aside_begin(&tables, write_group_tables, report);
+    summary_make(report, &page.all, MEASURES_ALL, &page.summary);
+    page_write(&page,
+               "<!DOCTYPE html>\n<html lang=en><head><meta charset=utf-8>"
+               "<meta name=viewport content='width=device-width,initial-scale=1'>"
+               "<meta http-equiv=Content-Security-Policy content=\"default-src 'none';"
+               "style-src 'unsafe-inline';script-src 'unsafe-inline'\">"
+               "<title>Muster report</title>\n<style>%s</style></head>\n<body><main>",
+               page_style);
+    write_opening(&page);
+    if (comparison)
+        page_comparison(&page, comparison);
+    page_over_time(&page);
+    write_findings(&page);
+    if (report->row_count) {
+        write_details(&page, comparison);
+        aside_append(&tables, out);
+    }
+    write_failures(&page);
+    write_usage(&page);
+    if (report->row_count)
+        write_starts(&page);
+    page_write(&page, "</main><footer>");
+    for (size_t i = 0; i < MIN(report->notes.count, TABLE_LIMIT); i++)
+        page_write(&page, "<p>%t", report->notes.items[i]);
+    page_write(&page,
+               "<p>Made by Muster " MUSTER_VERSION
+               " from %t, at %s.</footer>\n<script>\n%s</script>"
+               "</body></html>\n",
+               report->source, FORMAT_LOCAL(clock_wall_usec(), "%F %R %Z"), page_script);
+    summary_done(&page.summary);
+    subset_done(&page.all);
+}

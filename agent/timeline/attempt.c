@@ -1,0 +1,125 @@
+#include "timeline/attempt.h"
+
+/* No wait lasts this long, so a later one is of another job with the same id. */
+#define WAIT_LIMIT_USEC USEC_PER_DAY
+#define RELEASE_RETRY_USEC (5 * USEC_PER_MINUTE)
+
+struct attempts {
+    struct attempt *items;
+    size_t count;
+};
+
+static int by_time(const void *left, const void *right)
+{
+    const struct event *a = left, *b = right;
+    if (a->at_usec != b->at_usec)
+        return a->at_usec < b->at_usec ? -1 : 1;
+    return streq(b->type, EVENT_JOB_WAIT) - streq(a->type, EVENT_JOB_WAIT);
+}
+
+/* The latest attempt that the event can be about. */
+static struct attempt *owner(const struct attempts *list, const struct event *event, int64_t slack)
+{
+    for (size_t i = list->count; i--;) {
+        struct attempt *a = &list->items[i];
+        if ((!event->attempt || event->attempt == a->number) &&
+            a->allocated_usec <= event->at_usec + slack)
+            return event->at_usec - a->allocated_usec < WAIT_LIMIT_USEC ? a : NULL;
+    }
+    return NULL;
+}
+
+/* A release may have no effect, so a wait soon after it is the same one unless the job ran. */
+static bool is_over(const struct attempt *a, int64_t now_usec)
+{
+    bool released = a->released_usec && a->released_by != RELEASED_TIMEOUT;
+    return a->outcome != OUTCOME_UNKNOWN ||
+           (released && (a->had_task || now_usec - a->released_usec > RELEASE_RETRY_USEC));
+}
+
+static void on_wait(struct attempts *list, const struct event *event)
+{
+    struct attempt *a = owner(list, event, 0);
+    if (!a || is_over(a, event->at_usec)) {
+        a = &list->items[list->count++];
+        *a = (struct attempt){.number = MAX(event->attempt, 1), .allocated_usec = event->at_usec};
+    }
+    /* Asked after a restart, a scheduler gives the same moment cut to whole seconds. */
+    if (a->allocated_usec % USEC_PER_SEC == 0 && event->at_usec - a->allocated_usec < USEC_PER_SEC)
+        a->allocated_usec = event->at_usec;
+    a->label = a->label ?: json_get_string(event->data, "label");
+    a->nodes = a->nodes ?: json_get_string(event->data, "nodes");
+}
+
+/* The last word stands, but "unknown" says nothing against a release. */
+static void on_close(struct attempt *a, const struct event *event)
+{
+    if (!a || a->outcome != OUTCOME_UNKNOWN || event->at_usec < a->released_usec)
+        return;
+    if (streq(event->type, EVENT_JOB_RELEASE)) {
+        a->released_usec = event->at_usec;
+        a->released_by = released_by_from_name(json_get_string(event->data, "by"));
+        a->ended_usec = 0;
+        a->reason = NULL;
+    } else {
+        enum outcome outcome = outcome_from_name(json_get_string(event->data, "outcome"));
+        if (a->released_usec && a->released_by != RELEASED_TIMEOUT) {
+            if (outcome == OUTCOME_UNKNOWN || a->had_task)
+                return;
+            a->released_usec = 0;
+            a->released_by = RELEASED_UNKNOWN;
+        }
+        a->ended_usec = event->at_usec;
+        a->outcome = outcome;
+        a->reason = a->reason ?: json_get_string(event->data, "reason");
+    }
+    a->node = event->node ?: a->node;
+}
+
+/* Its own time says little: it may be sent before the wait, or long after. */
+static void on_info(const struct attempts *list, const struct event *event)
+{
+    struct attempt *a = owner(list, event, POLL_SLACK_USEC) ?: owner(list, event, WAIT_LIMIT_USEC);
+    if (!a)
+        return;
+    int64_t submitted = MAX(json_get_integer(event->data, "submitted_usec", 0),
+                            json_get_integer(event->data, "eligible_usec", 0));
+    a->submitted_usec = a->submitted_usec ?: MAX(submitted, 0);
+    a->cluster = a->cluster ?: json_get_string(event->data, "cluster");
+    a->partition = a->partition ?: json_get_string(event->data, "partition");
+}
+
+static bool closes(const struct event *event)
+{
+    return streq(event->type, EVENT_JOB_RELEASE) || streq(event->type, EVENT_JOB_END);
+}
+
+struct attempt *attempts_from_events(struct event *events, size_t event_count, size_t *ret_count)
+{
+    size_t waits = 0;
+    for (size_t i = 0; i < event_count; i++)
+        waits += streq(events[i].type, EVENT_JOB_WAIT);
+    struct attempts list = {xcalloc(waits + 1, sizeof *list.items), 0};
+    if (waits)
+        qsort(events, event_count, sizeof *events, by_time);
+
+    for (size_t i = 0; i < event_count; i++) {
+        if (streq(events[i].type, EVENT_JOB_WAIT))
+            on_wait(&list, &events[i]);
+        else if (closes(&events[i]))
+            on_close(owner(&list, &events[i], 0), &events[i]);
+        else if (streq(events[i].type, EVENT_TASK) && list.count)
+            list.items[list.count - 1].had_task = true;
+    }
+    /* What is stamped before its wait finds it only now. */
+    for (size_t i = 0; i < event_count; i++) {
+        if (streq(events[i].type, EVENT_JOB_INFO))
+            on_info(&list, &events[i]);
+        else if (closes(&events[i]) && !owner(&list, &events[i], 0))
+            on_close(owner(&list, &events[i], POLL_SLACK_USEC), &events[i]);
+    }
+    for (size_t i = 0; i < list.count; i++)
+        list.items[i].next_usec = i + 1 < list.count ? list.items[i + 1].allocated_usec : INT64_MAX;
+    *ret_count = list.count;
+    return list.items;
+}

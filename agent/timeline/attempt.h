@@ -1,0 +1,22 @@
+/* A job id's events, sorted into attempts. Ids come back when a controller's state is reset, and a
+ * wait is announced again after a restart, so neither id nor number alone tells attempts apart.
+ * Nothing here does I/O. */
+#pragma once
+
+#include "proto/event.h"
+#include "timeline/start.h"
+
+/* It borrows from the events. Times are 0 where not seen. */
+struct attempt {
+    unsigned number;
+    int64_t allocated_usec, submitted_usec, released_usec, ended_usec;
+    int64_t next_usec; /* when the id next waited; INT64_MAX if it never did */
+    const char *label, *nodes, *cluster, *partition, *reason;
+    const char *node; /* the one that was up last, or was at fault */
+    bool had_task;
+    enum released_by released_by;
+    enum outcome outcome; /* as "job_end" gave it */
+};
+
+/* Sorts the events by time. Returns the attempts in order, to be freed. */
+struct attempt *attempts_from_events(struct event *events, size_t event_count, size_t *ret_count);

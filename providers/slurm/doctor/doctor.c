@@ -1,0 +1,218 @@
+/* Reads Slurm's configuration, and examines what is neither the gate nor power saving. */
+#include "providers/slurm/doctor/doctor.h"
+
+#include <libgen.h>
+#include <limits.h>
+#include <pwd.h>
+#include <sys/stat.h>
+
+#include "io/child.h"
+#include "providers/slurm/conf_file.h"
+
+#define OUTPUT_LIMIT (16 << 20)
+#define RESUME_TIMEOUT_DEFAULT 60
+
+char *slurm_view_ask(const struct slurm_view *view, const char *const *words, struct error *err)
+{
+    struct doctor *doctor = view->doctor;
+    const char *directory = view->settings.bin_dir, *conf = view->settings.conf;
+    CLEANUP(strv_done) struct strv argv = {0};
+    strv_take(&argv, directory ? xasprintf("%s/%s", directory, *words) : xstrdup(*words));
+    while (*++words)
+        strv_add(&argv, *words);
+    const char *env[] = {"SINFO_PARTITION",
+                         conf ? doctor_text(doctor, "SLURM_CONF=%s", conf) : NULL, NULL};
+    struct child_spec spec = {.argv = strv_items(&argv),
+                              .env = env,
+                              .timeout_usec = view->settings.timeout_usec,
+                              .output_limit = OUTPUT_LIMIT};
+    CLEANUP(freep) char *output = NULL;
+    return child_run(&spec, &output, err) < 0 ? NULL : doctor_text(doctor, "%s", output);
+}
+
+void slurm_view_values(const struct slurm_view *view, const char *key, struct strv *values)
+{
+    if (!view->live) {
+        slurm_conf_values(view->file, key, values);
+        return;
+    }
+    CLEANUP(freep) char *copy = xstrdup(view->live);
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+        char *name = strsep(&line, "=");
+        name[strcspn(name, "[ ")] = '\0'; /* a key with several values is shown as Key[N] */
+        if (line && strcaseeq(name, key) && *(line = text_trim(line)) && !streq(line, "(null)"))
+            strv_add(values, line);
+    }
+}
+
+const char *slurm_view_value(const struct slurm_view *view, const char *key)
+{
+    CLEANUP(strv_done) struct strv values = {0};
+    slurm_view_values(view, key, &values);
+    return doctor_text(view->doctor, "%s", values.count ? values.items[values.count - 1] : "");
+}
+
+int64_t slurm_view_resume_timeout_usec(const struct slurm_view *view)
+{
+    CLEANUP(strv_done) struct strv values = {0};
+    slurm_view_values(view, "ResumeTimeout", &values);
+    slurm_conf_values(view->file, "ResumeTimeout", &values);
+    long longest = values.count ? 0 : RESUME_TIMEOUT_DEFAULT;
+    STRV_FOREACH(value, &values) {
+        long seconds = strcaseeq(value, "INFINITE") ? UINT16_MAX : strtol(value, NULL, 10);
+        longest = MAX(longest, MIN(seconds, UINT16_MAX));
+    }
+    return longest * USEC_PER_SEC;
+}
+
+bool slurm_is_program(const char *path, const char *name)
+{
+    const char *slash = strrchr(path, '/');
+    return streq(slash ? slash + 1 : path, name);
+}
+
+const char *slurm_sibling(struct doctor *doctor, const char *name)
+{
+    CLEANUP(freep) char *self = realpath("/proc/self/exe", NULL);
+    return doctor_text(doctor, "%s/%s", self ? dirname(self) : "/usr/bin", name);
+}
+
+/* From "slurm-wlm 22.05.8". A node may have only slurmd. */
+static unsigned installed_release(const struct slurm_view *view)
+{
+    struct error err;
+    const char *text = slurm_view_ask(view, (const char *[]){"scontrol", "--version", NULL}, &err);
+    if (!text)
+        text = slurm_view_ask(view, (const char *[]){"slurmd", "-V", NULL}, &err);
+    if (!text)
+        return 0;
+    char *end;
+    unsigned long year = strtoul(text + strcspn(text, "0123456789"), &end, 10);
+    return *end == '.' ? (unsigned)(year * 100 + strtoul(end + 1, NULL, 10)) : 0;
+}
+
+static bool view_open(struct doctor *doctor, struct slurm_view *view)
+{
+    *view = (struct slurm_view){.doctor = doctor};
+    if (!doctor_read(doctor, &slurm_section, NULL, &view->settings))
+        return false;
+    const char *inherited = getenv("SLURM_CONF");
+    view->file = view->settings.conf    ? view->settings.conf
+                 : !is_empty(inherited) ? inherited
+                                        : SLURM_CONF_DEFAULT;
+    return true;
+}
+
+static void view_ask_controller(struct slurm_view *view)
+{
+    struct error err;
+    view->installed = installed_release(view);
+    view->live = slurm_view_ask(view, (const char *[]){"scontrol", "show", "config", NULL}, &err);
+    if (view->live) {
+        const char *file = slurm_view_value(view, "SLURM_CONF");
+        view->file = *file ? file : view->file;
+        doctor_pass(view->doctor, "slurmctld %s answers", slurm_view_value(view, "SLURM_VERSION"));
+        return;
+    }
+    /* A node gets by without Slurm's commands, and may get its configuration only with slurmd. */
+    bool node = view->doctor->role == DOCTOR_NODE;
+    DOCTOR_FINDING(view->doctor, "scheduler_unreachable", node ? DOCTOR_WARN : DOCTOR_FAIL,
+                   .found = doctor_text(view->doctor, "slurmctld could not be asked: %s", err.text),
+                   .cost = node ? "slurmd may not be able to register."
+                                : "The hub releases nothing, and most of Slurm was not examined.",
+                   .fix = "scontrol ping    # if that works, set [slurm] bin_dir and conf");
+}
+
+static void examine_hub_user(const struct slurm_view *view)
+{
+    struct doctor *doctor = view->doctor;
+    const struct passwd *user = getpwnam(doctor->service_user);
+    struct stat status;
+    if (!user || !doctor->hub_status || stat(doctor->hub_socket, &status) < 0 ||
+        status.st_uid == user->pw_uid)
+        return;
+    DOCTOR_FINDING(doctor, "hub_user", DOCTOR_FAIL,
+                   .found = doctor_text(doctor, "The hub runs as uid %u, and SlurmUser is %s.",
+                                        status.st_uid, doctor->service_user),
+                   .cost =
+                       "The hub turns away gates and power programs, or Slurm turns away the hub.",
+                   .file = "/etc/systemd/system/muster-hub.service.d/user.conf",
+                   .fix = doctor_text(doctor, "[Service]\nUser=%s", doctor->service_user));
+}
+
+static void examine_partitions(const struct slurm_view *view)
+{
+    struct doctor *doctor = view->doctor;
+    struct error err;
+    const char *const ask[] = {"sinfo", "--all", "--noheader", "--format=%R", NULL};
+    char *names = doctor->partitions.count ? slurm_view_ask(view, ask, &err) : NULL;
+    CLEANUP(strv_done) struct strv known = {0};
+    if (!names)
+        return;
+    for (const char *line; (line = strsep(&names, "\n"));)
+        if (*line)
+            strv_add(&known, line);
+    CLEANUP(freep) char *all = strv_join(&known, ", ");
+    STRV_FOREACH(name, &doctor->partitions)
+        if (!strv_contains(&known, name))
+            DOCTOR_FINDING(doctor, "partition_unknown", DOCTOR_FAIL,
+                           .found = doctor_text(doctor, "Slurm has no partition '%s'.", name),
+                           .cost = "Jobs in the partition that was meant wait for Slurm's pass.",
+                           .file = doctor->config_path,
+                           .fix = doctor_text(doctor, "[hub]\npartitions = %s", all));
+}
+
+static void examine_controller(struct doctor *doctor)
+{
+    struct slurm_view view;
+    if (!view_open(doctor, &view))
+        return;
+    view_ask_controller(&view);
+    const char *user = slurm_view_value(&view, "SlurmUser");
+    if (*user)
+        doctor->service_user = doctor_text(doctor, "%.*s", (int)strcspn(user, "("), user);
+    if (!view.live) {
+        /* A plugin that it cannot load may be why it is down. */
+        slurm_examine_plugin(&view);
+        return;
+    }
+    slurm_examine_gate(&view);
+    slurm_examine_power(&view);
+    examine_partitions(&view);
+    if (*user)
+        examine_hub_user(&view);
+}
+
+static void examine_node(struct doctor *doctor)
+{
+    struct slurm_view view;
+    if (!view_open(doctor, &view))
+        return;
+    view_ask_controller(&view);
+    slurm_examine_plugin(&view);
+}
+
+/* From the file alone, so that the answer is the same while slurmctld is down. */
+static int is_controller(struct doctor *doctor)
+{
+    struct slurm_view view;
+    char host[HOST_NAME_MAX + 1] = "";
+    CLEANUP(strv_done) struct strv names = {0};
+    if (!view_open(doctor, &view) || gethostname(host, HOST_NAME_MAX) < 0)
+        return -EINVAL;
+    slurm_view_values(&view, "SlurmctldHost", &names);
+    slurm_view_values(&view, "ControlMachine", &names);
+    size_t length = strcspn(host, ".");
+    STRV_FOREACH(name, &names)
+        if ((strncmp(name, host, length) == 0 && strchr(".(", name[length])) ||
+            after_prefix(name, "localhost"))
+            return 1;
+    return names.count ? 0 : -ENOENT;
+}
+
+const struct doctor_provider slurm_doctor = {
+    .name = "slurm",
+    .controller = examine_controller,
+    .node = examine_node,
+    .is_controller = is_controller,
+};

@@ -1,0 +1,39 @@
+/* The doctor's examination of Slurm. */
+#pragma once
+
+#include "api/doctor.h"
+#include "providers/slurm/hub/scheduler.h"
+
+extern const struct doctor_provider slurm_doctor;
+
+/* The rest is shared by doctor*.c. */
+
+/* Slurm's configuration: what slurmctld runs with, or else what the file says. */
+struct slurm_view {
+    struct doctor *doctor;
+    struct slurm_settings settings;
+    const char *file;
+    char *live;         /* from `scontrol show config`; NULL if slurmctld did not answer */
+    unsigned installed; /* the release of this host's Slurm, as 2205; 0 if not known */
+};
+
+/* Runs one of Slurm's commands. The output lasts as long as the doctor; NULL if it failed. */
+char *slurm_view_ask(const struct slurm_view *view, const char *const *words, struct error *err);
+
+/* Every value of the key; none if it is unset. */
+void slurm_view_values(const struct slurm_view *view, const char *key, struct strv *values);
+/* The last of them, or "". */
+const char *slurm_view_value(const struct slurm_view *view, const char *key);
+
+/* How long the slowest partition's nodes may take to boot. */
+int64_t slurm_view_resume_timeout_usec(const struct slurm_view *view);
+
+/* Whether the last part of the path is that name. */
+bool slurm_is_program(const char *path, const char *name);
+/* The path of a program that is installed beside this one. */
+const char *slurm_sibling(struct doctor *doctor, const char *name);
+
+/* Returns whether slurm.conf lists the plugin. */
+bool slurm_examine_plugin(const struct slurm_view *view);
+void slurm_examine_gate(const struct slurm_view *view);
+void slurm_examine_power(const struct slurm_view *view);

@@ -1,0 +1,251 @@
+#include "providers/slurm/hub/output.h"
+
+#include "base/hostlist.h"
+
+#define REQUEUE_DELAY_DEFAULT_SECONDS 120
+
+/* A width of 0 cuts nothing. Free text comes last. Without -N, like nodes share a line. */
+const char slurm_sinfo_format[] = "NodeList:0|,StateComplete:0|,CPUs:0|,Memory:0|,Gres:0|,Reason:0";
+const char slurm_squeue_format[] =
+    "JobID:0|,JobArrayID:0|,State:0|,RestartCnt:0|,PriorityLong:0|,"
+    "SubmitTime:0|,EligibleTime:0|,StartTime:0|,Partition:0|,NodeList:0|,Reason:0";
+
+/* The last field takes the rest of the line. */
+static bool split_fields(char *line, char **fields, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (!line)
+            return false;
+        fields[i] = text_trim(i + 1 < count ? strsep(&line, "|") : line);
+    }
+    return true;
+}
+
+static uint64_t leading_number(const char *text)
+{
+    return *text >= '0' && *text <= '9' ? strtoull(text, NULL, 10) : 0;
+}
+
+static bool has_flag(const char *state, const char *flag)
+{
+    size_t length = strlen(flag);
+    for (const char *at = state; at; at = strchr(at, '+')) {
+        at += *at == '+';
+        if (strncasecmp(at, flag, length) == 0 && (!at[length] || at[length] == '+'))
+            return true;
+    }
+    return false;
+}
+
+/* To Slurm a node is ready when it is in none of these, even if it is draining. */
+static enum node_power power_of(const char *state)
+{
+    if (has_flag(state, "powering_down"))
+        return NODE_STOPPING;
+    if (has_flag(state, "powering_up"))
+        return NODE_BOOTING;
+    return has_flag(state, "powered_down") ? NODE_OFF : NODE_UP;
+}
+
+/* From "gpu:a100:4(S:0-1),gpu:2,nic:1". */
+static unsigned count_gpus(char *gres)
+{
+    unsigned total = 0;
+    for (char *item; (item = strsep(&gres, ","));) {
+        item[strcspn(item, "(")] = '\0';
+        if (!streq(item, "gpu") && !after_prefix(item, "gpu:"))
+            continue;
+        const char *colon = strrchr(item, ':');
+        uint64_t count;
+        total += colon && text_to_u64(colon + 1, &count) ? (unsigned)count : 1;
+    }
+    return total;
+}
+
+/* A reason may span lines, so a line that does not fit is no error beside others that do. */
+static int check_understood(const char *command, size_t fitting, const char *stray,
+                            struct error *err)
+{
+    if (fitting || !stray)
+        return 0;
+    return error_set(err, -EBADMSG,
+                     "%s printed '%.100s', which is not the format asked for; check that it is "
+                     "Slurm 22.05 or later",
+                     command, stray);
+}
+
+int slurm_read_nodes(char *text, scheduler_node_fn *each, void *arg, struct error *err)
+{
+    enum { NAMES, STATE, CPUS, MEMORY, GRES, REASON, FIELD_COUNT };
+    size_t fitting = 0;
+    const char *stray = NULL;
+    for (char *line, *field[FIELD_COUNT]; (line = strsep(&text, "\n"));) {
+        CLEANUP(strv_done) struct strv names = {0};
+        if (!split_fields(line, field, FIELD_COUNT) ||
+            hostlist_expand(field[NAMES], &names, NULL) < 0) {
+            stray = *line ? line : stray;
+            continue;
+        }
+        fitting++;
+        const char *state = field[STATE];
+        struct scheduler_node node = {
+            .power = power_of(state),
+            .down = has_flag(state, "down"),
+            .drained = has_flag(state, "drain") || has_flag(state, "fail"),
+            .rebooting = has_flag(state, "reboot_requested") || has_flag(state, "reboot_issued"),
+            .silent = has_flag(state, "not_responding") || has_flag(state, "unknown"),
+            .state = state,
+            .reason = *field[REASON] && !strcaseeq(field[REASON], "none") ? field[REASON] : NULL,
+            .cpus = (unsigned)leading_number(field[CPUS]),
+            .memory_mb = leading_number(field[MEMORY]),
+            .gpus = count_gpus(field[GRES]),
+        };
+        STRV_FOREACH(name, &names) {
+            node.name = name;
+            each(&node, arg);
+        }
+    }
+    return check_understood("sinfo", fitting, stray, err);
+}
+
+static enum job_state job_state_of(const char *word)
+{
+    static const struct {
+        const char *word;
+        enum job_state state;
+    } states[] = {
+        {"PENDING", JOB_PENDING},        {"REQUEUE_HOLD", JOB_PENDING},
+        {"SPECIAL_EXIT", JOB_PENDING},   {"RESV_DEL_HOLD", JOB_PENDING},
+        {"CONFIGURING", JOB_WAITING},    {"POWER_UP_NODE", JOB_WAITING},
+        {"COMPLETING", JOB_CLEANING},    {"REQUEUED", JOB_CLEANING},
+        {"REQUEUE_FED", JOB_CLEANING},   {"COMPLETED", JOB_FINISHED},
+        {"FAILED", JOB_FINISHED},        {"TIMEOUT", JOB_FINISHED},
+        {"OUT_OF_MEMORY", JOB_FINISHED}, {"STAGE_OUT", JOB_FINISHED},
+        {"CANCELLED", JOB_CANCELLED},    {"REVOKED", JOB_CANCELLED},
+        {"NODE_FAIL", JOB_FAILED},       {"BOOT_FAIL", JOB_FAILED},
+        {"PREEMPTED", JOB_FAILED},       {"DEADLINE", JOB_FAILED},
+        {"LAUNCH_FAILED", JOB_FAILED},
+    };
+    for (size_t i = 0; i < ARRAY_LEN(states); i++)
+        if (streq(word, states[i].word))
+            return states[i].state;
+    return JOB_RUNNING;
+}
+
+static int64_t seconds_to_usec(const char *text)
+{
+    return (int64_t)MIN(leading_number(text), UINT32_MAX) * USEC_PER_SEC;
+}
+
+/* A requeue stamps a new submit time, and a begin time that is the delay and up to a second later.
+ * Any other begin time is a person's, and a priority of 0 is a hold. */
+static bool is_requeue_delayed(const struct scheduler_job *job, uint64_t priority,
+                               int64_t delay_usec)
+{
+    int64_t beyond_usec = job->eligible_usec - job->submitted_usec - delay_usec;
+    return job->state == JOB_PENDING && job->attempt > 1 && priority && beyond_usec >= 0 &&
+           beyond_usec <= USEC_PER_SEC;
+}
+
+int slurm_read_jobs(char *text, int64_t requeue_delay_usec, scheduler_job_fn *each, void *arg,
+                    struct error *err)
+{
+    enum {
+        ID,
+        LABEL,
+        STATE,
+        RESTARTS,
+        PRIORITY,
+        SUBMITTED,
+        ELIGIBLE,
+        STARTED,
+        PARTITION,
+        NODES,
+        REASON,
+        FIELD_COUNT
+    };
+    size_t fitting = 0;
+    const char *stray = NULL;
+    for (char *line, *field[FIELD_COUNT]; (line = strsep(&text, "\n"));) {
+        if (!split_fields(line, field, FIELD_COUNT) || !text_to_u64(field[ID], &(uint64_t){0})) {
+            stray = *line ? line : stray;
+            continue;
+        }
+        fitting++;
+        struct scheduler_job job = {
+            .id = field[ID],
+            .label = field[LABEL],
+            .attempt = (unsigned)MIN(leading_number(field[RESTARTS]), UINT16_MAX) + 1,
+            .state = job_state_of(field[STATE]),
+            .nodes = field[NODES],
+            .partition = field[PARTITION],
+            .reason = streq(field[REASON], "None") ? NULL : field[REASON],
+            .submitted_usec = seconds_to_usec(field[SUBMITTED]),
+            .eligible_usec = seconds_to_usec(field[ELIGIBLE]),
+            .started_usec = seconds_to_usec(field[STARTED]),
+        };
+        if (job.state == JOB_FAILED)
+            job.reason = field[STATE];
+        job.requeue_delayed =
+            is_requeue_delayed(&job, leading_number(field[PRIORITY]), requeue_delay_usec);
+        each(&job, arg);
+    }
+    return check_understood("squeue", fitting, stray, err);
+}
+
+int slurm_read_quiet(const char *text, struct error *err)
+{
+    static const char *const counters[] = {"\nAgent queue size:", "\nAgent count:"};
+    for (size_t i = 0; i < ARRAY_LEN(counters); i++) {
+        const char *found = strstr(text, counters[i]);
+        const char *value = found ? found + strlen(counters[i]) : "";
+        if (!after_prefix(value + strspn(value, " "), "0\n"))
+            return error_set(err, -EBUSY, "sdiag does not show '%s 0'", counters[i] + 1);
+    }
+    return 0;
+}
+
+static void read_option(const char *list, const char *option, int64_t *usec)
+{
+    const char *found = strcasestr(list, option);
+    if (found)
+        *usec = seconds_to_usec(found + strlen(option));
+}
+
+bool slurm_same_host(const char *listed, const char *host)
+{
+    size_t length = strcspn(listed, ".(# \t\r");
+    return length == strcspn(host, ".") && strncasecmp(listed, host, length) == 0;
+}
+
+int slurm_read_facts(char *text, const char *host, struct slurm_facts *ret, struct error *err)
+{
+    struct slurm_facts facts = {.requeue_delay_usec = -1};
+    int64_t credential_usec = REQUEUE_DELAY_DEFAULT_SECONDS * USEC_PER_SEC;
+    unsigned controllers = 0;
+    bool found_up = false;
+    for (char *line; (line = strsep(&text, "\n"));) {
+        /* "Slurmctld(backup) at HOST is UP", in their order of rank. A standby is up too. */
+        const char *controller = after_prefix(line, "Slurmctld(") ? strstr(line, ") at ") : NULL;
+        controllers += controller != NULL;
+        if (controller && !found_up && (found_up = strstr(controller, " is UP")))
+            facts.in_charge = slurm_same_host(controller + strlen(") at "), host);
+        const char *key = text_trim(strsep(&line, "=")), *value = line ? text_trim(line) : "";
+        if (streq(key, "ClusterName"))
+            snprintf(facts.cluster, sizeof facts.cluster, "%s", value);
+        else if (streq(key, "ResumeProgram"))
+            facts.resumes_by_muster = streq(strrchr(value, '/'), "/muster-resume");
+        else if (streq(key, "AuthInfo"))
+            read_option(value, "cred_expire=", &credential_usec);
+        else if (streq(key, "SchedulerParameters"))
+            read_option(value, "requeue_delay=", &facts.requeue_delay_usec);
+    }
+    if (!text_is_name(facts.cluster))
+        return error_set(err, -EBADMSG,
+                         "scontrol show config gave no usable ClusterName; set it in slurm.conf");
+    facts.in_charge |= controllers <= 1;
+    if (facts.requeue_delay_usec < 0)
+        facts.requeue_delay_usec = credential_usec;
+    *ret = facts;
+    return 0;
+}
