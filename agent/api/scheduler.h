@@ -19,6 +19,7 @@ struct scheduler_node {
     bool drained;        /* takes no new jobs */
     bool rebooting;      /* a reboot was asked for, or is under way */
     bool silent;         /* the scheduler does not hear from it */
+    bool invalid;        /* it refused the node's registration, for the reason below */
     const char *state;   /* in the scheduler's words */
     const char *reason;  /* why it is down or drained, or NULL */
     unsigned cpus, gpus; /* what the scheduler expects of it */
@@ -61,14 +62,16 @@ struct scheduler_facts {
     const char *cluster;
     bool in_charge;         /* the controller on this host, and not a standby */
     bool resumes_by_muster; /* it hands every power-up straight to muster-resume */
+    bool never_powers_down; /* power saving is known to be off */
+    const char *always_on;  /* a hostlist of the nodes that power saving leaves alone, or NULL */
 };
 
 enum scheduler_verb {
     SCHEDULER_DRAIN,         /* target: a hostlist; text: the reason */
     SCHEDULER_SET_DOWN,      /* the same; its jobs are requeued */
     SCHEDULER_POWER_DOWN,    /* the same */
-    SCHEDULER_RETURN,        /* target: a hostlist that is down and off; back into use */
-    SCHEDULER_SET_ADDRESS,   /* target: a node; text: its address */
+    SCHEDULER_RETURN,        /* target: a hostlist that is down or drained; back into use */
+    SCHEDULER_SET_ADDRESS,   /* target: nodes; text: their addresses; both joined by commas */
     SCHEDULER_SIGNAL_JOB,    /* target: a job id; text: a signal's name */
     SCHEDULER_MAKE_ELIGIBLE, /* target: a job id */
 };
@@ -90,11 +93,17 @@ struct scheduler {
     int (*create)(sd_event *loop, struct config *config, void **ret, struct error *err);
     void (*destroy)(void *self); /* cancels what is under way, without calling done */
 
+    /* Fails if it cannot tell who is in charge. */
     void (*describe)(void *self, scheduler_facts_fn *each, scheduler_done_fn *done, void *arg);
-    /* Nodes that are off may be left out. */
+    /* May leave nodes out, such as those that are off or in no partition. */
     void (*list_nodes)(void *self, scheduler_node_fn *each, scheduler_done_fn *done, void *arg);
     void (*list_jobs)(void *self, const struct job_filter *filter, scheduler_job_fn *each,
                       scheduler_done_fn *done, void *arg);
+
+    /* Asks for nodes by name. One that it does not show, though it succeeds, is off or unknown to
+     * the scheduler: no job runs there. NULL where list_nodes leaves out no other nodes. */
+    void (*find_nodes)(void *self, const struct strv *names, scheduler_node_fn *each,
+                       scheduler_done_fn *done, void *arg);
 
     /* Optional. Another controller has taken charge, so calls under way may be stuck. */
     void (*ask_again)(void *self);

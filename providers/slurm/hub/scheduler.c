@@ -26,9 +26,10 @@ static int read_facts(struct call *call, char *output, struct error *err)
     if (r < 0)
         return r;
     call->slurm->requeue_delay_usec = facts.requeue_delay_usec;
-    call->each.facts(
-        &(struct scheduler_facts){facts.cluster, facts.in_charge, facts.resumes_by_muster},
-        call->arg);
+    call->each.facts(&(struct scheduler_facts){.cluster = facts.cluster,
+                                               .in_charge = facts.in_charge,
+                                               .resumes_by_muster = facts.resumes_by_muster},
+                     call->arg);
     return 0;
 }
 
