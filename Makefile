@@ -25,9 +25,9 @@ POWER_LINKS := $(addprefix $(BUILD)/muster-,resume suspend resume-fail)
 PLUGIN_SOURCES := $(wildcard providers/slurm/plugin/*.c)
 PLUGIN := $(if $(PLUGIN_SOURCES),$(BUILD)/prep_muster.so)
 LIB_SOURCES := $(filter-out $(MAINS) $(PLUGIN_SOURCES),$(sort $(shell find agent providers -name '*.c')))
-UNIT_SOURCES := $(wildcard tests/unit/test_*.c)
+UNIT_SOURCES := $(sort $(shell find tests/unit -name 'test_*.c'))
 UNITS := $(UNIT_SOURCES:tests/unit/%.c=$(BUILD)/tests/%)
-UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(wildcard tests/unit/*.c))
+UNIT_SUPPORT := $(filter-out $(UNIT_SOURCES),$(sort $(shell find tests/unit -name '*.c')))
 C_FILES := $(shell find agent providers tests -name '*.[ch]')
 
 objects = $(1:%.c=$(BUILD)/obj/%.o)
@@ -63,6 +63,8 @@ $(BUILD)/prep_muster.so: $(call objects,$(PLUGIN_SOURCES)) $(BUILD)/libmuster.a
 $(UNITS): $(BUILD)/tests/%: $(BUILD)/obj/tests/unit/%.o $(call objects,$(UNIT_SUPPORT)) $(BUILD)/libmuster.a
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) $(ALL_LDFLAGS) $^ $(LIBS) -lcmocka -o $@
+
+$(BUILD)/obj/tests/unit/%.o tidy/tests/unit/%.c: ALL_CPPFLAGS += -Itests/unit
 
 units: $(UNITS)
 

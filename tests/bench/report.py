@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from lab.bench import Table, Target, duration
-from lab.history import History, multiply
+from bench.support.history import History, multiply
 from lab.machine import BUILD
 
 WRITTEN = 10000

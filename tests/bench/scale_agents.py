@@ -1,8 +1,8 @@
 """Simulated agents that boot at once, against the real hub and a real slurmctld that knows their nodes."""
 
 from lab.bench import Table, Target, duration
-from lab.scale import EVENTS_OF_AN_AGENT, lost_and_doubled, paper_cluster, processor_seconds, simulate_agents, \
-    status_field
+from bench.support.scale import EVENTS_OF_AN_AGENT, lost_and_doubled, paper_cluster, processor_seconds, \
+    simulate_agents, status_field
 
 
 def measure(count, seconds):

@@ -6,7 +6,7 @@ from statistics import median, mode
 
 from lab import wait_for
 from lab.bench import Table, Target, duration
-from lab.scale import paper_cluster, processor_seconds, status_field
+from bench.support.scale import paper_cluster, processor_seconds, status_field
 from lab.util import read_log
 
 # (gate, burst buffer). That makes the plugin hold without a prolog script, whose processes would hide its cost.

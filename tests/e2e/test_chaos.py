@@ -2,7 +2,7 @@
 
 import pytest
 
-from lab.chaos import HUB_FAULTS, Chaos, cluster_options
+from chaos.run import HUB_FAULTS, Chaos, cluster_options
 
 
 @pytest.mark.parametrize("gate", [pytest.param("nudge", marks=pytest.mark.matrix), "hold",

@@ -40,7 +40,7 @@ def preload_library(network, name):
     library = network.dir / f"{name}.so"
     with _compiling:
         if not library.exists():
-            subprocess.run(["cc", "-shared", "-fPIC", "-o", library, ROOT / f"tests/lab/{name}.c"], check=True)
+            subprocess.run(["cc", "-shared", "-fPIC", "-o", library, ROOT / f"tests/lab/preload/{name}.c"], check=True)
             library.chmod(0o755)
     return library
 

@@ -6,7 +6,7 @@ import re
 import pytest
 from pytest import approx
 
-from lab.analysis import Analysis, run_analyze
+from analysis import Analysis, run_analyze
 
 
 def log(text):

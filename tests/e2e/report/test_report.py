@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from lab.history import USUAL, History, muster, report
+from bench.support.history import USUAL, History, muster, report
 from lab.machine import BUILD
 
 DAY = 86400

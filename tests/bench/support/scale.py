@@ -8,9 +8,9 @@ import subprocess
 from collections import Counter
 from pathlib import Path
 
-from .machine import BUILD, KEY
-from .slurm import Cluster
-from .util import ROOT
+from lab.machine import BUILD, KEY
+from lab.slurm import Cluster
+from lab.util import ROOT
 
 EVENTS_OF_AN_AGENT = ("agent_start", "identity", "check", "checks_passed", "ready", "systemd")
 

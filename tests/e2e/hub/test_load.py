@@ -1,6 +1,6 @@
 """A burst of agents, from the load generator of the scale benchmarks."""
 
-from lab.scale import EVENTS_OF_AN_AGENT, lost_and_doubled, paper_conf, simulate_agents
+from bench.support.scale import EVENTS_OF_AN_AGENT, lost_and_doubled, paper_conf, simulate_agents
 
 
 def test_a_burst_of_agents_loses_no_event(make_cluster):

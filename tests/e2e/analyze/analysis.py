@@ -4,7 +4,7 @@ import json
 import os
 import subprocess
 
-from .machine import BUILD
+from lab.machine import BUILD
 
 
 def run_analyze(*arguments, text=b"", zone="UTC"):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from pytest import approx
 
-from lab.analysis import Analysis, run_analyze
+from analysis import Analysis, run_analyze
 
 LOGS = Path(__file__).parent / "logs"
 FINDINGS = {

@@ -13,12 +13,12 @@ from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from . import expect
-from .compute import ComputeApi
-from .faults import HubFaults
-from .slurm import ENDED
-from .util import wait_for
-from .wire import WireAgent
+from lab import expect
+from lab.compute import ComputeApi
+from lab.faults import HubFaults
+from lab.slurm import ENDED
+from lab.util import wait_for
+from lab.wire import WireAgent
 
 # Nodes power down as soon as they are idle, so that most jobs find theirs cold.
 SLURM_CONF = "SuspendTime=1\nAuthInfo=cred_expire=10\nResumeTimeout=60\nBatchStartTimeout=10"

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import pytest
 
-from lab.browser import Browser
-from lab.history import History, multiply, muster
+from browser import Browser
+from bench.support.history import History, multiply, muster
 
 pytestmark = pytest.mark.xdist_group("browser")
 

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta, timezone
 import pytest
 
 from lab import BUILD
-from lab.analysis import Analysis, run_analyze
+from analysis import Analysis, run_analyze
 
 MESSAGES = [
     (0, "sched: Allocate JobId=88 NodeList=compute-large-ondemand-4 #CPUs=2 Partition=batch"),

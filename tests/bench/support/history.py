@@ -7,7 +7,7 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
-from .machine import BUILD
+from lab.machine import BUILD
 
 EPOCH = 1772409600  # 2026-03-02, a Monday, at midnight UTC
 USUAL = dict(queue=2.0, wake=1.0, provision=20.0, boot=30.0, metadata=0.05, checks=0.5, register=0.3, release=0.02,

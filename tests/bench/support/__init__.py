@@ -1,0 +1,1 @@
+"""What benchmarks share with the tests that keep it working."""
