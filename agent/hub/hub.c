@@ -21,12 +21,12 @@ void hub_emit(struct hub *hub, struct event *event)
     if (!event->at_usec)
         event->at_usec = clock_wall_usec();
     store_append(hub->store, event);
-    bool resume = streq(event->type, EVENT_RESUME);
+    bool resume = event->kind == EVENT_RESUME;
     struct node *resumed = resume && event->node ? node_find(hub, event->node) : NULL;
     if (resumed)
         replace_string(&resumed->failure, NULL);
     /* A power-up may be for a job that no gate announces. */
-    if (resume || streq(event->type, EVENT_BOOT))
+    if (resume || event->kind == EVENT_BOOT)
         looker_discover_jobs(hub->looker);
     for (const struct module_instance *at = hub->modules; at < hub->modules + hub->module_count;
          at++) {

@@ -58,9 +58,9 @@ struct boot {
 
 #define LOG(boot, priority, ...) log_about(priority, (boot)->name, NULL, __VA_ARGS__)
 
-static void emit(struct boot *boot, const char *type, json_t *data, enum urgency urgency)
+static void emit(struct boot *boot, enum event_kind kind, json_t *data, enum urgency urgency)
 {
-    reporter_send(boot->reporter, type, clock_boot_usec(), data, urgency);
+    reporter_send(boot->reporter, kind, clock_boot_usec(), data, urgency);
 }
 
 static struct child *fork_for(struct boot *boot, int (*function)(void *arg), int64_t timeout_usec,

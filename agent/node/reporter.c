@@ -257,10 +257,10 @@ bool reporter_any_hub(const struct reporter *reporter, enum uplink_progress prog
     return false;
 }
 
-void reporter_send(struct reporter *reporter, const char *type, int64_t uptime_usec, json_t *data,
-                   enum urgency urgency)
+void reporter_send(struct reporter *reporter, enum event_kind kind, int64_t uptime_usec,
+                   json_t *data, enum urgency urgency)
 {
-    spool_add(reporter->context.spool, type, uptime_usec, data);
+    spool_add(reporter->context.spool, kind, uptime_usec, data);
     each_uplink(reporter, urgency == SEND_NOW ? uplink_push : uplink_wake);
 }
 

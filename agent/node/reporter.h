@@ -28,8 +28,8 @@ enum urgency {
 };
 
 /* Takes data, which may be NULL. */
-void reporter_send(struct reporter *reporter, const char *type, int64_t uptime_usec, json_t *data,
-                   enum urgency urgency);
+void reporter_send(struct reporter *reporter, enum event_kind kind, int64_t uptime_usec,
+                   json_t *data, enum urgency urgency);
 
 /* Calls done once every hub has all events or has just failed to take them; perhaps at once. */
 void reporter_flush(struct reporter *reporter, void (*done)(void *arg));

@@ -97,8 +97,8 @@ static void make_room(struct spool *spool, size_t size)
 
 static const char *keep_event(struct spool *spool, const json_t *event)
 {
-    const char *type = json_get_string(event, "type");
-    bool expendable = streq(type, EVENT_TASK) || streq(type, EVENT_IDLE) || streq(type, EVENT_IO);
+    enum event_kind kind = event_kind_from_name(json_get_string(event, "type"));
+    bool expendable = kind == EVENT_TASK || kind == EVENT_IDLE || kind == EVENT_IO;
     char *line = json_to_line(event);
     make_room(spool, strlen(line));
     spool->records = xreallocarray(spool->records, spool->count + 1, sizeof *spool->records);
@@ -330,11 +330,11 @@ void spool_note(struct spool *spool, const char *key, json_t *value)
     append(spool, line);
 }
 
-void spool_add(struct spool *spool, const char *type, int64_t uptime_usec, json_t *data)
+void spool_add(struct spool *spool, enum event_kind kind, int64_t uptime_usec, json_t *data)
 {
-    JSON_AUTO json_t *event = must(
-        json_pack("{sI ss sI so}", "seq", (json_int_t)spool->last_seq + 1, "type", type,
-                  "uptime_usec", (json_int_t)uptime_usec, "data", data ? data : json_object()));
+    JSON_AUTO json_t *event = must(json_pack(
+        "{sI ss sI so}", "seq", (json_int_t)spool->last_seq + 1, "type", event_kind_name(kind),
+        "uptime_usec", (json_int_t)uptime_usec, "data", data ? data : json_object()));
     append(spool, keep_event(spool, event));
 }
 

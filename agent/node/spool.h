@@ -2,8 +2,8 @@
  * has them, and a few notes. It is served from memory, so a disk that fails stops nothing. */
 #pragma once
 
-#include "base/json.h"
 #include "base/key.h"
+#include "proto/event.h"
 
 /* Past either limit, the oldest task, idle and io events are dropped. */
 #define SPOOL_EVENTS_LIMIT 4096
@@ -49,7 +49,7 @@ const json_t *spool_notes(const struct spool *spool);
 void spool_note(struct spool *spool, const char *key, json_t *value);
 
 /* Takes data, which may be NULL. */
-void spool_add(struct spool *spool, const char *type, int64_t uptime_usec, json_t *data);
+void spool_add(struct spool *spool, enum event_kind kind, int64_t uptime_usec, json_t *data);
 int64_t spool_last_seq(const struct spool *spool);
 
 /* A JSON list of the events after seq: as many as fit both limits, and at least one if there is

@@ -4,38 +4,44 @@
 
 #include "base/json.h"
 
-/* From an agent. */
-#define EVENT_AGENT_START "agent_start"
-#define EVENT_IDENTITY "identity"
-#define EVENT_CHECK "check"
-#define EVENT_CHECKS_PASSED "checks_passed"
-#define EVENT_READY "ready"
-#define EVENT_FAILED "failed"
-#define EVENT_SYSTEMD "systemd"
-#define EVENT_TASK "task"
-#define EVENT_IDLE "idle"
-#define EVENT_IO "io"
-#define EVENT_NOTICE "notice"
-#define EVENT_AGENT_STOP "agent_stop"
+enum event_kind {
+    /* From an agent of a later release. It is stored, and never acted on. */
+    EVENT_UNKNOWN,
 
-/* From the hub. An agent cannot send these. */
-#define EVENT_BOOT "boot"
-#define EVENT_BOOT_END "boot_end"
-#define EVENT_NODE_UP "node_up"
-#define EVENT_NODE_FAILED "node_failed"
-#define EVENT_RESUME "resume"
-#define EVENT_SUSPEND "suspend"
-#define EVENT_VM "vm"
-#define EVENT_POWER_FAILED "power_failed"
-#define EVENT_JOB_WAIT "job_wait"
-#define EVENT_JOB_INFO "job_info"
-#define EVENT_JOB_RELEASE "job_release"
-#define EVENT_JOB_END "job_end"
-#define EVENT_ACTION "action"
+    EVENT_AGENT_START,
+    EVENT_IDENTITY,
+    EVENT_CHECK,
+    EVENT_CHECKS_PASSED,
+    EVENT_READY,
+    EVENT_FAILED,
+    EVENT_SYSTEMD,
+    EVENT_TASK,
+    EVENT_IDLE,
+    EVENT_IO,
+    EVENT_NOTICE,
+    EVENT_NOTICE_END,
+    EVENT_AGENT_STOP,
+
+    EVENT_BOOT,
+    EVENT_BOOT_END,
+    EVENT_NODE_UP,
+    EVENT_NODE_FAILED,
+    EVENT_RESUME,
+    EVENT_SUSPEND,
+    EVENT_VM,
+    EVENT_POWER_FAILED,
+    EVENT_JOB_WAIT,
+    EVENT_JOB_INFO,
+    EVENT_JOB_RELEASE,
+    EVENT_JOB_END,
+    EVENT_ACTION,
+
+    EVENT_KIND_COUNT,
+};
 
 /* It borrows all that it points to. */
 struct event {
-    const char *type;
+    enum event_kind kind;
     int64_t at_usec;  /* the hub's wall clock */
     const char *node; /* one name, or NULL */
     const char *boot; /* or NULL */
@@ -43,4 +49,13 @@ struct event {
     const char *job;  /* or NULL */
     unsigned attempt; /* from 1; 0 if not known */
     json_t *data;     /* an object, or NULL */
+    const char *name; /* of the type, for EVENT_UNKNOWN only */
 };
+
+/* The type's name on the wire and in the store. */
+const char *event_kind_name(enum event_kind kind);
+const char *event_name(const struct event *event);
+enum event_kind event_kind_from_name(const char *name); /* takes NULL */
+
+/* A node must not be able to make up what the hub itself saw or did. */
+bool event_agent_may_send(const char *name);

@@ -12,8 +12,8 @@ static void write_event(sqlite3_stmt *row, const struct event *e, FILE *out)
 {
     JSON_AUTO json_t *line =
         json_pack("{s:i,s:I,s:s,s:s,s:I,s:s?,s:s?,s:o,s:s?,s:o,s:o}", "version", EXPORT_VERSION,
-                  "id", (json_int_t)sqlite3_column_int64(row, COLUMN_ID), "type", e->type, "at",
-                  FORMAT_TIME(e->at_usec), "at_usec", (json_int_t)e->at_usec, "node", e->node,
+                  "id", (json_int_t)sqlite3_column_int64(row, COLUMN_ID), "type", event_name(e),
+                  "at", FORMAT_TIME(e->at_usec), "at_usec", (json_int_t)e->at_usec, "node", e->node,
                   "boot", e->boot, "seq", e->seq ? json_integer(e->seq) : json_null(), "job",
                   e->job, "attempt", e->attempt ? json_integer(e->attempt) : json_null(), "data",
                   e->data ? json_incref(e->data) : json_object());

@@ -272,8 +272,10 @@ const char *pool_keep(struct strv *pool, const char *text)
 struct event db_event(sqlite3_stmt *query, bool with_data)
 {
     const char *type = column_text(query, 0), *data = with_data ? column_text(query, 7) : NULL;
+    enum event_kind kind = event_kind_from_name(type);
     return (struct event){
-        .type = type ? type : "",
+        .kind = kind,
+        .name = kind == EVENT_UNKNOWN ? type : NULL,
         .at_usec = sqlite3_column_int64(query, 1),
         .node = column_text(query, 2),
         .boot = column_text(query, 3),

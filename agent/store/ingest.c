@@ -8,10 +8,10 @@
 
 static void track_boot(struct db *db, const struct event *event, const char *data)
 {
-    if (streq(event->type, EVENT_BOOT))
+    if (event->kind == EVENT_BOOT)
         db_run(db, "INSERT OR REPLACE INTO open_boots VALUES (?,?,?)", "sss", event->node,
                event->boot, data);
-    else if (streq(event->type, EVENT_BOOT_END))
+    else if (event->kind == EVENT_BOOT_END)
         db_run(db, "DELETE FROM open_boots WHERE node = ? AND boot = ?", "ss", event->node,
                event->boot);
 }
@@ -19,7 +19,7 @@ static void track_boot(struct db *db, const struct event *event, const char *dat
 /* A busy node's tasks come by the thousand, and tell nothing new until its power-up ends. */
 static bool is_routine(struct db *db, const struct event *event)
 {
-    return (streq(event->type, EVENT_TASK) || streq(event->type, EVENT_IDLE)) &&
+    return (event->kind == EVENT_TASK || event->kind == EVENT_IDLE) &&
            db_run(db,
                   "SELECT ended_at IS NULL AND task_at <= ?2 FROM powerups"
                   " WHERE node = ?1 AND first_at <= ?2 ORDER BY first_at DESC LIMIT 1",
@@ -29,18 +29,18 @@ static bool is_routine(struct db *db, const struct event *event)
 void store_insert(struct db *db, const struct event *event, const char *data)
 {
     db_run(db, "INSERT OR IGNORE INTO events (" EVENT_COLUMNS ") VALUES (?,?,?,?,?,?,?,?)",
-           "sissnsns", event->type, event->at_usec, event->node, event->boot, event->seq,
+           "sissnsns", event_name(event), event->at_usec, event->node, event->boot, event->seq,
            event->job, (int64_t)event->attempt, data);
     if (!sqlite3_changes(db_handle(db)))
         return;
     if (event->node && event->boot)
         track_boot(db, event, data);
-    if (event->node && powerups_use(event->type) && !is_routine(db, event))
+    if (event->node && powerups_use(event->kind) && !is_routine(db, event))
         db_run(db,
                "INSERT INTO stale_nodes VALUES (?1, ?2)"
                " ON CONFLICT (node) DO UPDATE SET since = ?2 WHERE ?2 < since",
                "si", event->node, event->at_usec);
-    if (event->job && (streq(event->type, EVENT_JOB_WAIT) ||
+    if (event->job && (event->kind == EVENT_JOB_WAIT ||
                        db_run(db, "SELECT 1 FROM starts WHERE job = ?", "s", event->job)))
         db_run(db, "INSERT OR IGNORE INTO stale_jobs VALUES (?)", "s", event->job);
 }

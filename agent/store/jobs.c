@@ -26,8 +26,9 @@ static void load_events(struct job *job, struct db *db, const char *id)
 {
     QUERY query = db_query(db, "SELECT " EVENT_COLUMNS " FROM events WHERE job = ?", "s", id);
     while (db_next(db, query)) {
-        struct event event = db_event(query, !streq(column_text(query, 0), EVENT_TASK));
-        event.type = pool_keep(&job->pool, event.type);
+        struct event event =
+            db_event(query, event_kind_from_name(column_text(query, 0)) != EVENT_TASK);
+        event.name = NULL;
         event.node = pool_keep(&job->pool, event.node);
         event.boot = pool_keep(&job->pool, event.boot);
         event.job = id;
@@ -70,7 +71,7 @@ static int64_t first_task(struct job *job, const struct attempt *a, const struct
         until = MIN(until, a->ended_usec);
     for (size_t i = 0; i < job->event_count; i++) {
         const struct event *e = &job->events[i];
-        if (streq(e->type, EVENT_TASK) && e->at_usec >= a->allocated_usec && e->at_usec < until &&
+        if (e->kind == EVENT_TASK && e->at_usec >= a->allocated_usec && e->at_usec < until &&
             e->node && (!nodes->count || strv_contains(nodes, e->node)) && task_is_of(job, a, e))
             return e->at_usec;
     }

@@ -74,10 +74,10 @@ static void replay(struct db *db, const char *node, int64_t since_usec, struct p
         db, "SELECT " EVENT_COLUMNS " FROM events WHERE node = ? AND at >= ? ORDER BY at, id", "si",
         node, since_usec);
     while (db_next(db, query)) {
-        const char *type = column_text(query, 0);
-        if (!powerups_use(type) || streq(type, EVENT_BOOT))
+        enum event_kind kind = event_kind_from_name(column_text(query, 0));
+        if (!powerups_use(kind) || kind == EVENT_BOOT)
             continue;
-        struct event event = db_event(query, !streq(type, EVENT_TASK));
+        struct event event = db_event(query, kind != EVENT_TASK);
         powerups_feed(list, &event, find_boot(db, &event, &known));
         json_decref(event.data);
     }

@@ -46,7 +46,7 @@ static void add_steps(struct steps *steps, const struct event *event, const stru
                   event->at_usec >= at[AT_AGENT] &&
                   (!at[AT_CHECKED] || event->at_usec <= at[AT_CHECKED]);
     int64_t usec = event_duration(data, "duration_usec");
-    if (streq(event->type, EVENT_CHECK) && waited)
+    if (event->kind == EVENT_CHECK && waited)
         add_step(steps,
                  (struct step){PHASE_CHECKS, json_get_string(data, "name"), event->at_usec - usec,
                                usec, json_is_false(json_object_get(data, "passed"))});

@@ -391,19 +391,20 @@ static struct item *item_from_event(const struct event *event)
 {
     CLEANUP(freep) char *data = json_object_size(event->data) ? json_to_line(event->data) : NULL;
     const char *job = event->job;
-    if (!job && streq(event->type, EVENT_TASK))
+    if (!job && event->kind == EVENT_TASK)
         job = json_get_string(event->data, "job");
-    const char *texts[] = {event->type, event->node, event->boot, job, data};
+    const char *texts[] = {event->name, event->node, event->boot, job, data};
     size_t size = sizeof(struct item);
     for (size_t i = 0; i < ARRAY_LEN(texts); i++)
         size += texts[i] ? strlen(texts[i]) + 1 : 0;
 
     struct item *item = xcalloc(1, size);
     item->size = size;
-    item->event = (struct event){.at_usec = MAX(MIN(event->at_usec, INT64_MAX / 4), 1),
+    item->event = (struct event){.kind = event->kind,
+                                 .at_usec = MAX(MIN(event->at_usec, INT64_MAX / 4), 1),
                                  .seq = event->seq,
                                  .attempt = event->attempt};
-    const char **copies[] = {&item->event.type, &item->event.node, &item->event.boot,
+    const char **copies[] = {&item->event.name, &item->event.node, &item->event.boot,
                              &item->event.job, &item->data};
     char *end = item->strings;
     for (size_t i = 0; i < ARRAY_LEN(texts); i++) {

@@ -14,7 +14,7 @@ static int by_time(const void *left, const void *right)
     const struct event *a = left, *b = right;
     if (a->at_usec != b->at_usec)
         return a->at_usec < b->at_usec ? -1 : 1;
-    return streq(b->type, EVENT_JOB_WAIT) - streq(a->type, EVENT_JOB_WAIT);
+    return (b->kind == EVENT_JOB_WAIT) - (a->kind == EVENT_JOB_WAIT);
 }
 
 /* The latest attempt that the event can be about. */
@@ -56,7 +56,7 @@ static void on_close(struct attempt *a, const struct event *event)
 {
     if (!a || a->outcome != OUTCOME_UNKNOWN || event->at_usec < a->released_usec)
         return;
-    if (streq(event->type, EVENT_JOB_RELEASE)) {
+    if (event->kind == EVENT_JOB_RELEASE) {
         a->released_usec = event->at_usec;
         a->released_by = released_by_from_name(json_get_string(event->data, "by"));
         a->ended_usec = 0;
@@ -91,29 +91,29 @@ static void on_info(const struct attempts *list, const struct event *event)
 
 static bool closes(const struct event *event)
 {
-    return streq(event->type, EVENT_JOB_RELEASE) || streq(event->type, EVENT_JOB_END);
+    return event->kind == EVENT_JOB_RELEASE || event->kind == EVENT_JOB_END;
 }
 
 struct attempt *attempts_from_events(struct event *events, size_t event_count, size_t *ret_count)
 {
     size_t waits = 0;
     for (size_t i = 0; i < event_count; i++)
-        waits += streq(events[i].type, EVENT_JOB_WAIT);
+        waits += events[i].kind == EVENT_JOB_WAIT;
     struct attempts list = {xcalloc(waits + 1, sizeof *list.items), 0};
     if (waits)
         qsort(events, event_count, sizeof *events, by_time);
 
     for (size_t i = 0; i < event_count; i++) {
-        if (streq(events[i].type, EVENT_JOB_WAIT))
+        if (events[i].kind == EVENT_JOB_WAIT)
             on_wait(&list, &events[i]);
         else if (closes(&events[i]))
             on_close(owner(&list, &events[i], 0), &events[i]);
-        else if (streq(events[i].type, EVENT_TASK) && list.count)
+        else if (events[i].kind == EVENT_TASK && list.count)
             list.items[list.count - 1].had_task = true;
     }
     /* What is stamped before its wait finds it only now. */
     for (size_t i = 0; i < event_count; i++) {
-        if (streq(events[i].type, EVENT_JOB_INFO))
+        if (events[i].kind == EVENT_JOB_INFO)
             on_info(&list, &events[i]);
         else if (closes(&events[i]) && !owner(&list, &events[i], 0))
             on_close(owner(&list, &events[i], POLL_SLACK_USEC), &events[i]);

@@ -278,42 +278,32 @@ static void on_vm(struct feed *f)
 
 typedef void handler_fn(struct feed *f);
 
-static handler_fn *handler_of(const char *type)
-{
-    static const struct {
-        const char *type;
-        handler_fn *handle;
-    } handlers[] = {
-        {EVENT_TASK, on_task},
-        {EVENT_IDLE, on_idle},
-        {EVENT_CHECK, on_check},
-        {EVENT_RESUME, on_resume},
-        {EVENT_VM, on_vm},
-        {EVENT_AGENT_START, on_agent_start},
-        {EVENT_IDENTITY, on_identity},
-        {EVENT_CHECKS_PASSED, on_checks_passed},
-        {EVENT_NODE_UP, on_node_up},
-        {EVENT_SYSTEMD, on_systemd},
-        {EVENT_SUSPEND, on_suspend},
-        {EVENT_AGENT_STOP, on_agent_stop},
-        {EVENT_FAILED, on_failed},
-        {EVENT_NODE_FAILED, on_node_failed},
-        {EVENT_POWER_FAILED, on_power_failed},
-    };
-    for (size_t i = 0; i < ARRAY_LEN(handlers); i++)
-        if (streq(type, handlers[i].type))
-            return handlers[i].handle;
-    return NULL;
-}
+static handler_fn *const handlers[EVENT_KIND_COUNT] = {
+    [EVENT_TASK] = on_task,
+    [EVENT_IDLE] = on_idle,
+    [EVENT_CHECK] = on_check,
+    [EVENT_RESUME] = on_resume,
+    [EVENT_VM] = on_vm,
+    [EVENT_AGENT_START] = on_agent_start,
+    [EVENT_IDENTITY] = on_identity,
+    [EVENT_CHECKS_PASSED] = on_checks_passed,
+    [EVENT_NODE_UP] = on_node_up,
+    [EVENT_SYSTEMD] = on_systemd,
+    [EVENT_SUSPEND] = on_suspend,
+    [EVENT_AGENT_STOP] = on_agent_stop,
+    [EVENT_FAILED] = on_failed,
+    [EVENT_NODE_FAILED] = on_node_failed,
+    [EVENT_POWER_FAILED] = on_power_failed,
+};
 
-bool powerups_use(const char *type)
+bool powerups_use(enum event_kind kind)
 {
-    return handler_of(type) || streq(type, EVENT_BOOT);
+    return handlers[kind] || kind == EVENT_BOOT;
 }
 
 void powerups_feed(struct powerups *list, const struct event *event, const struct event *boot)
 {
-    handler_fn *handle = handler_of(event->type);
+    handler_fn *handle = handlers[event->kind];
     struct powerup *last = list->count ? &list->items[list->count - 1] : NULL;
     if (handle)
         handle(&(struct feed){list, last, event, boot, event->at_usec});

@@ -37,7 +37,7 @@ struct powerup *powerups_add(struct powerups *list);
 void powerups_done(struct powerups *list);
 
 /* Whether events of this type say anything about a power-up. */
-bool powerups_use(const char *type);
+bool powerups_use(enum event_kind kind);
 
 /* Takes one node's events in order of time. boot is the "boot" event of event->boot, or NULL. */
 void powerups_feed(struct powerups *list, const struct event *event, const struct event *boot);

@@ -36,7 +36,7 @@ static bool events(char *text, size_t size)
     FUZZ_CHECK(json_array_size(list) <= WIRE_EVENTS_LIMIT);
     for (size_t i = 0; i < json_array_size(list); i++) {
         const char *type = json_get_string(json_array_get(list, i), "type");
-        FUZZ_CHECK(type && !streq(type, EVENT_NODE_UP) && !streq(type, EVENT_JOB_RELEASE));
+        FUZZ_CHECK(type && event_kind_from_name(type) < EVENT_BOOT);
     }
     return has_sender(&message);
 }

@@ -6,9 +6,9 @@
 #include <arpa/inet.h>
 #include <sys/resource.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "io/loop.h"
-#include "proto/event.h"
 #include "proto/wire.h"
 
 #define AGENTS_LIMIT 100000
@@ -19,9 +19,9 @@
 
 /* What an agent sends after it has registered: one request for each row. */
 static const char *const batches[][4] = {
-    {EVENT_AGENT_START, EVENT_IDENTITY},
-    {EVENT_CHECK, EVENT_CHECKS_PASSED, EVENT_READY},
-    {EVENT_SYSTEMD},
+    {"agent_start", "identity"},
+    {"check", "checks_passed", "ready"},
+    {"systemd"},
 };
 
 enum step { CHALLENGE, REGISTER, EVENTS };

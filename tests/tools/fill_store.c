@@ -28,11 +28,12 @@ static bool append_lines(sd_event *loop, struct store_writer *writer)
         if (!json_get_string(e, "type"))
             return false;
         store_append(writer,
-                     &(struct event){json_get_string(e, "type"), json_get_integer(e, "at_usec", 0),
-                                     json_get_string(e, "node"), json_get_string(e, "boot"),
-                                     json_get_integer(e, "seq", 0), json_get_string(e, "job"),
+                     &(struct event){event_kind_from_name(json_get_string(e, "type")),
+                                     json_get_integer(e, "at_usec", 0), json_get_string(e, "node"),
+                                     json_get_string(e, "boot"), json_get_integer(e, "seq", 0),
+                                     json_get_string(e, "job"),
                                      (unsigned)json_get_integer(e, "attempt", 0),
-                                     json_object_get(e, "data")});
+                                     json_object_get(e, "data"), json_get_string(e, "type")});
         if (count % FLUSH_EVERY == 0 && !flush(loop, writer))
             return false;
     }

@@ -27,16 +27,16 @@ static void align_clock(const struct exchange *exchange, struct node *node)
 static void follow(struct hub *hub, struct node *node, const struct event *event, int64_t age_usec)
 {
     struct boot *boot = node->boot;
-    if (streq(event->type, EVENT_IDENTITY)) {
+    if (event->kind == EVENT_IDENTITY) {
         boot->stage = BOOT_CHECKING;
-    } else if (streq(event->type, EVENT_CHECKS_PASSED)) {
+    } else if (event->kind == EVENT_CHECKS_PASSED) {
         boot->stage = BOOT_STARTING;
-    } else if (streq(event->type, EVENT_FAILED)) {
+    } else if (event->kind == EVENT_FAILED) {
         boot->stage = BOOT_FAILED;
-    } else if (streq(event->type, EVENT_AGENT_STOP) &&
+    } else if (event->kind == EVENT_AGENT_STOP &&
                json_is_true(json_object_get(event->data, "shutdown"))) {
         boot->shut_down = true;
-    } else if (streq(event->type, EVENT_READY)) {
+    } else if (event->kind == EVENT_READY) {
         boot->stage = BOOT_READY;
         boot->outlived = boot->shut_down = false;
         if (age_usec < FRESH_PUSH_USEC)
@@ -55,8 +55,11 @@ static void take_events(struct exchange *exchange, struct node *node)
     json_t *item;
     json_array_foreach(json_object_get(exchange->message.document, "events"), i, item) {
         int64_t uptime_usec = json_get_integer(item, "uptime_usec", 0);
+        const char *type = json_get_string(item, "type");
+        enum event_kind kind = event_kind_from_name(type);
         struct event event = {
-            .type = json_get_string(item, "type"),
+            .kind = kind,
+            .name = kind == EVENT_UNKNOWN ? type : NULL,
             .at_usec = kernel_wall_usec + uptime_usec,
             .node = node->name,
             .boot = boot->id,

@@ -6,7 +6,6 @@
 
 #define UPTIME_LIMIT_USEC (20 * 365 * USEC_PER_DAY)
 #define SEQ_LIMIT (INT64_C(1) << 53)
-#define TYPE_LIMIT 32
 #define DATA_LIMIT (64 * 1024)
 #define IDENTITY_LIMIT 4096
 
@@ -68,21 +67,6 @@ int message_parse_register(const char *body, size_t size, struct message *ret, s
     return 0;
 }
 
-/* A node must not be able to make up what the hub itself saw or did. */
-static bool is_agents_type(const char *type)
-{
-    static const char *const reserved[] = {EVENT_BOOT,   "node_",       "job_",   "power_",
-                                           EVENT_RESUME, EVENT_SUSPEND, EVENT_VM, EVENT_ACTION,
-                                           "hub_",       "cycle"};
-    if (is_empty(type) || strlen(type) > TYPE_LIMIT ||
-        type[strspn(type, "abcdefghijklmnopqrstuvwxyz0123456789_")])
-        return false;
-    for (size_t i = 0; i < ARRAY_LEN(reserved); i++)
-        if (after_prefix(type, reserved[i]))
-            return false;
-    return true;
-}
-
 static int check_event(const struct message *message, const json_t *event, int64_t previous_seq,
                        struct error *err)
 {
@@ -91,7 +75,7 @@ static int check_event(const struct message *message, const json_t *event, int64
     const json_t *data = json_object_get(event, "data");
     if (seq <= previous_seq || seq > SEQ_LIMIT)
         return error_set(err, -EBADMSG, "seq must rise from 1");
-    if (!is_agents_type(json_get_string(event, "type")))
+    if (!event_agent_may_send(json_get_string(event, "type")))
         return error_set(err, -EBADMSG,
                          "type must be a short lower-case word, and none of the hub's own");
     if (uptime_usec < 0 || uptime_usec > message->uptime_usec)

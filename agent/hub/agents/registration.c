@@ -56,7 +56,7 @@ void registration_record_boot(struct hub *hub, const struct node *node,
         hex_encode(boot->public_key.bytes, KEY_SIZE, hex);
         json_object_set_new(data, "public_key", json_string(hex));
     }
-    hub_emit(hub, &(struct event){.type = EVENT_BOOT,
+    hub_emit(hub, &(struct event){.kind = EVENT_BOOT,
                                   .at_usec = kernel_wall_usec,
                                   .node = node->name,
                                   .boot = boot->id,

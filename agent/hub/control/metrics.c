@@ -146,17 +146,17 @@ static void on_event(void *self, const struct event *event)
     struct metrics *m = self;
     const json_t *data = event->data;
     live_starts_event(&m->live, event);
-    if (streq(event->type, EVENT_NODE_FAILED))
+    if (event->kind == EVENT_NODE_FAILED)
         count(m, NODE_FAILURES, json_get_string(data, "class"));
-    else if (streq(event->type, EVENT_POWER_FAILED))
+    else if (event->kind == EVENT_POWER_FAILED)
         count(m, POWER_FAILURES, json_get_string(data, "class"));
-    else if (streq(event->type, EVENT_CHECK) && json_is_false(json_object_get(data, "passed")))
+    else if (event->kind == EVENT_CHECK && json_is_false(json_object_get(data, "passed")))
         count(m, CHECK_FAILURES, json_get_string(data, "name"));
-    else if (streq(event->type, EVENT_NOTICE))
+    else if (event->kind == EVENT_NOTICE)
         count(m, NOTICES, json_get_string(data, "kind"));
-    else if (streq(event->type, EVENT_IO))
+    else if (event->kind == EVENT_IO)
         count(m, STALLS, json_get_string(data, "check"));
-    else if (streq(event->type, EVENT_BOOT))
+    else if (event->kind == EVENT_BOOT)
         count_boot(m, event);
 }
 

@@ -46,7 +46,7 @@ static void follow_node(struct live_starts *live, const struct event *event)
     if (!node)
         map_put(&live->nodes, event->node, node = NEW(struct live_node));
     bool known_boot = event->boot && streq(node->boot, event->boot);
-    if (streq(event->type, EVENT_BOOT)) {
+    if (event->kind == EVENT_BOOT) {
         node->kernel_usec = known_boot ? MIN(node->kernel_usec, event->at_usec) : event->at_usec;
         replace_string(&node->boot, event->boot);
         return;
@@ -103,17 +103,16 @@ static void follow_job(struct live_starts *live, struct live_job *job, const str
 {
     struct start *start = &job->start;
     int64_t *at = start->milestones.at_usec;
-    if (streq(event->type, EVENT_JOB_INFO)) {
+    if (event->kind == EVENT_JOB_INFO) {
         replace_string(&job->partition, json_get_string(event->data, "partition"));
         at[AT_SUBMITTED] = MAX(json_get_integer(event->data, "submitted_usec", 0),
                                json_get_integer(event->data, "eligible_usec", 0));
-    } else if (streq(event->type, EVENT_JOB_RELEASE)) {
+    } else if (event->kind == EVENT_JOB_RELEASE) {
         on_release(live, job, event);
-    } else if (streq(event->type, EVENT_TASK) && !at[AT_TASK] &&
-               event->at_usec >= at[AT_ALLOCATED]) {
+    } else if (event->kind == EVENT_TASK && !at[AT_TASK] && event->at_usec >= at[AT_ALLOCATED]) {
         at[AT_TASK] = event->at_usec;
         start->outcome = OUTCOME_STARTED;
-    } else if (streq(event->type, EVENT_JOB_END)) {
+    } else if (event->kind == EVENT_JOB_END) {
         enum outcome outcome = outcome_from_name(json_get_string(event->data, "outcome"));
         if (!at[AT_TASK] && outcome != OUTCOME_UNKNOWN) {
             start->outcome = outcome;
@@ -130,12 +129,11 @@ static void follow_job(struct live_starts *live, struct live_job *job, const str
 
 void live_starts_event(struct live_starts *live, const struct event *event)
 {
-    if (event->node && powerups_use(event->type))
+    if (event->node && powerups_use(event->kind))
         follow_node(live, event);
-    const char *id =
-        streq(event->type, EVENT_TASK) ? json_get_string(event->data, "job") : event->job;
+    const char *id = event->kind == EVENT_TASK ? json_get_string(event->data, "job") : event->job;
     struct live_job *job = id ? map_get(&live->jobs, id) : NULL;
-    if (id && streq(event->type, EVENT_JOB_WAIT))
+    if (id && event->kind == EVENT_JOB_WAIT)
         on_wait(live, job, event);
     else if (job && (!event->attempt || event->attempt == job->start.attempt))
         follow_job(live, job, event);

@@ -50,11 +50,11 @@ struct boot *node_live_boot(const struct node *node)
     return node->boot && !node->boot->outlived && !node->boot->shut_down ? node->boot : NULL;
 }
 
-static void emit_about(struct hub *hub, const struct node *node, const char *type, int64_t at_usec,
-                       json_t *data)
+static void emit_about(struct hub *hub, const struct node *node, enum event_kind kind,
+                       int64_t at_usec, json_t *data)
 {
     const struct boot *boot = node_live_boot(node);
-    hub_emit(hub, &(struct event){.type = type,
+    hub_emit(hub, &(struct event){.kind = kind,
                                   .at_usec = at_usec,
                                   .node = node->name,
                                   .boot = boot ? boot->id : NULL,
@@ -65,7 +65,7 @@ void node_end_boot(struct hub *hub, struct node *node, const char *why)
 {
     if (!node->boot)
         return;
-    hub_emit(hub, &(struct event){.type = EVENT_BOOT_END,
+    hub_emit(hub, &(struct event){.kind = EVENT_BOOT_END,
                                   .node = node->name,
                                   .boot = node->boot->id,
                                   .data = json_pack("{s:s}", "why", why)});

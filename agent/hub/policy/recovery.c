@@ -45,8 +45,7 @@ bool trouble_from_event(const struct event *event, struct trouble *ret)
 {
     const char *class = json_get_string(event->data, "class"),
                *kind = json_get_string(event->data, "kind");
-    if (streq(event->type, EVENT_POWER_FAILED) &&
-        json_is_true(json_object_get(event->data, "final"))) {
+    if (event->kind == EVENT_POWER_FAILED && json_is_true(json_object_get(event->data, "final"))) {
         *ret = (struct trouble){
             .kind = streq(class, "program")    ? TROUBLE_PROGRAM
                     : streq(class, "vanished") ? TROUBLE_VANISHED
@@ -55,10 +54,10 @@ bool trouble_from_event(const struct event *event, struct trouble *ret)
             .class = class ? class : "error",
         };
         set_reason(ret, json_get_string(event->data, "reason"), NULL);
-    } else if (streq(event->type, EVENT_FAILED)) {
+    } else if (event->kind == EVENT_FAILED) {
         *ret = (struct trouble){.kind = TROUBLE_BOOT, .class = "boot"};
         set_reason(ret, json_get_string(event->data, "reason"), NULL);
-    } else if (streq(event->type, EVENT_NOTICE) &&
+    } else if (event->kind == EVENT_NOTICE &&
                (streq(kind, "preempt") || streq(kind, "terminate"))) {
         *ret = (struct trouble){
             .kind = TROUBLE_NOTICE,

@@ -8,11 +8,11 @@ json_t *power_failure_data(const char *class, const char *reason, bool final)
 
 struct event power_call_event(enum power_verb verb, const char *node, int64_t at_usec)
 {
-    struct event event = {.type = verb == POWER_RESUME ? EVENT_RESUME : EVENT_SUSPEND,
+    struct event event = {.kind = verb == POWER_RESUME ? EVENT_RESUME : EVENT_SUSPEND,
                           .at_usec = at_usec,
                           .node = node};
     if (verb == POWER_RESUME_FAIL) {
-        event.type = EVENT_POWER_FAILED;
+        event.kind = EVENT_POWER_FAILED;
         event.data = power_failure_data("timeout", "not up within ResumeTimeout", true);
     }
     return event;

@@ -73,14 +73,14 @@ const char *power_class_of(enum power_fault fault)
     return fault == POWER_STOCKOUT ? "stockout" : fault == POWER_QUOTA ? "quota" : "error";
 }
 
-static void emit(struct power_table *table, const struct power_node *node, const char *type,
+static void emit(struct power_table *table, const struct power_node *node, enum event_kind kind,
                  const char *zone, json_t *data)
 {
     if (node->set)
         json_object_set_new(data, "nodeset", json_string(node->set->name));
     if (!is_empty(zone))
         json_object_set_new(data, "zone", json_string(zone));
-    table->emit(&(struct event){.type = type, .node = node->vm.name, .data = data}, table->arg);
+    table->emit(&(struct event){.kind = kind, .node = node->vm.name, .data = data}, table->arg);
 }
 
 static void emit_failure(struct power_table *table, const struct power_node *node,

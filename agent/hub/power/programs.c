@@ -115,7 +115,7 @@ static void programs_nodes_seen(void *self)
         const struct node *node = node_find(programs->hub, call->node);
         if (node && node->power == NODE_BOOTING)
             hub_emit(programs->hub,
-                     &(struct event){.type = EVENT_POWER_FAILED,
+                     &(struct event){.kind = EVENT_POWER_FAILED,
                                      .node = call->node,
                                      .data = power_failure_data("program", failure, true)});
     }

@@ -72,7 +72,7 @@ static void on_acted(const char *failure, void *arg)
     map_remove(&errand->hub->errands, errand->key);
     bool on_job = errand->verb == SCHEDULER_SIGNAL_JOB || errand->verb == SCHEDULER_MAKE_ELIGIBLE;
     struct event event = {
-        .type = EVENT_ACTION,
+        .kind = EVENT_ACTION,
         .node = !on_job && text_is_name(errand->target) ? errand->target : NULL,
         .job = on_job ? errand->target : NULL,
         .data = json_pack("{s:s, s:s, s:o}", "verb", verbs[errand->verb], "target", errand->target,

@@ -27,7 +27,7 @@ static void on_event(void *self, const struct event *event)
 {
     struct addresses *addresses = self;
     struct hub *hub = addresses->hub;
-    bool occasion = streq(event->type, EVENT_BOOT) || streq(event->type, EVENT_READY);
+    bool occasion = event->kind == EVENT_BOOT || event->kind == EVENT_READY;
     struct node *node = occasion ? node_find(hub, event->node) : NULL;
     struct boot *boot = node ? node_live_boot(node) : NULL;
     if (!boot || !boot->address || boot->address_given || map_get(&addresses->setting, node->name))

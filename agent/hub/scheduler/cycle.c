@@ -109,7 +109,7 @@ static void emit_action(struct cycle *cycle, const char *node, const char *text,
         json_pack("{s:s, s:o}", "verb", "request_cycle", "text", json_text(text, NAMES_LIMIT)));
     if (failure)
         json_object_set_new(data, "failure", json_text(failure, NAMES_LIMIT));
-    hub_emit(cycle->hub, &(struct event){.type = EVENT_ACTION, .node = node, .data = data});
+    hub_emit(cycle->hub, &(struct event){.kind = EVENT_ACTION, .node = node, .data = data});
 }
 
 static void give_up(struct cycle *cycle, struct arrival *arrival, const char *cause)
@@ -327,13 +327,13 @@ static void on_event(void *self, const struct event *event)
     struct arrival *known = map_get(&cycle->arrivals, event->node);
     if (known && !streq(known->boot, event->boot))
         known = NULL;
-    if (streq(event->type, EVENT_NODE_UP))
+    if (event->kind == EVENT_NODE_UP)
         on_node_up(cycle, event);
-    else if (streq(event->type, EVENT_READY) && !known)
+    else if (event->kind == EVENT_READY && !known)
         on_ready(cycle, event);
-    else if (streq(event->type, EVENT_TASK) && known)
+    else if (event->kind == EVENT_TASK && known)
         on_task(cycle, known, event);
-    else if (streq(event->type, EVENT_BOOT_END) && known)
+    else if (event->kind == EVENT_BOOT_END && known)
         known->stage = SETTLED;
 }
 

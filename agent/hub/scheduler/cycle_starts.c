@@ -73,20 +73,20 @@ static void emit_start(struct hub *hub, const struct scheduler_job *job, const c
 {
     const struct event about = {.job = job->id, .attempt = job->attempt};
     struct event wait = about, info = about, release = about;
-    wait.type = EVENT_JOB_WAIT;
+    wait.kind = EVENT_JOB_WAIT;
     wait.at_usec = start->wait_usec;
     wait.data = must(
         json_pack("{s:s, s:s, s:s}", "label", job->label, "nodes", job->nodes, "gate", "none"));
     hub_emit(hub, &wait);
 
-    info.type = EVENT_JOB_INFO;
+    info.kind = EVENT_JOB_INFO;
     info.data = must(json_pack("{s:s?, s:s?, s:I, s:I}", "cluster", hub->cluster_name, "partition",
                                is_empty(job->partition) ? NULL : job->partition, "submitted_usec",
                                (json_int_t)job->submitted_usec, "eligible_usec",
                                (json_int_t)start->wait_usec));
     hub_emit(hub, &info);
 
-    release.type = EVENT_JOB_RELEASE;
+    release.kind = EVENT_JOB_RELEASE;
     release.at_usec = start->release_usec;
     release.node = last_node;
     release.data = must(json_pack("{s:s}", "by", start->by));

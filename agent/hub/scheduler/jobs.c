@@ -18,10 +18,10 @@ static void job_free(void *arg)
     free(job);
 }
 
-static void emit(struct jobs *jobs, const struct waiting_job *job, const char *type,
+static void emit(struct jobs *jobs, const struct waiting_job *job, enum event_kind kind,
                  int64_t at_usec, const struct node *node, json_t *data)
 {
-    hub_emit(jobs->hub, &(struct event){.type = type,
+    hub_emit(jobs->hub, &(struct event){.kind = kind,
                                         .at_usec = at_usec,
                                         .node = node ? node->name : NULL,
                                         .job = job->id,

@@ -270,7 +270,7 @@ static void on_event(void *self, const struct event *event)
 {
     struct recovery *recovery = self;
     struct trouble trouble;
-    if (streq(event->type, EVENT_JOB_END) && recovery->hub->in_charge)
+    if (event->kind == EVENT_JOB_END && recovery->hub->in_charge)
         watch_ended_wait(recovery, event);
     if (!trouble_from_event(event, &trouble))
         return;

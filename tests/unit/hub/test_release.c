@@ -241,7 +241,7 @@ static void only_notices_that_end_the_vm_are_trouble(UNUSED void **state)
         JSON_AUTO json_t *data = json_pack("{s:s}", "kind", kinds[i]);
         struct trouble trouble;
         assert_int_equal(
-            trouble_from_event(&(struct event){.type = EVENT_NOTICE, .node = "n1", .data = data},
+            trouble_from_event(&(struct event){.kind = EVENT_NOTICE, .node = "n1", .data = data},
                                &trouble),
             i < 2);
     }

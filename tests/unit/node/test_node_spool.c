@@ -115,7 +115,7 @@ static void test_a_full_spool_drops_old_tasks_and_keeps_the_boot(UNUSED void **s
         spool_add(spool, EVENT_TASK, 2, NULL);
     JSON_AUTO json_t *events = all_events(spool);
     assert_int_equal(json_array_size(events), SPOOL_EVENTS_LIMIT);
-    assert_string_equal(json_get_string(json_array_get(events, 0), "type"), EVENT_READY);
+    assert_string_equal(json_get_string(json_array_get(events, 0), "type"), "ready");
     assert_int_equal(json_get_integer(json_array_get(events, 1), "seq", 0), 12);
 }
 

@@ -115,9 +115,9 @@ static struct config *config_in(const char *directory)
     return test_config(text);
 }
 
-static void hear(struct hub *hub, const char *type, const char *node)
+static void hear(struct hub *hub, enum event_kind kind, const char *node)
 {
-    hub_emit(hub, &(struct event){.type = type, .node = node});
+    hub_emit(hub, &(struct event){.kind = kind, .node = node});
 }
 
 static void set_true(void *flag)

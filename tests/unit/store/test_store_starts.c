@@ -33,18 +33,18 @@ static size_t parse_story(const char *story, struct line *lines)
         for (char *quote; (quote = strchr(l->data, '\''));)
             *quote = '"';
         char *colon = strchr(l->words[3], ':');
-        l->event = (struct event){l->words[0],
+        l->event = (struct event){event_kind_from_name(l->words[0]),
                                   T0 + (int64_t)(seconds * 1000) * USEC_PER_MSEC,
                                   word_or_null(l->words[1]),
                                   word_or_null(l->words[2]),
                                   0,
                                   word_or_null(l->words[3]),
                                   colon ? colon[1] - '0' : 1,
+                                  NULL,
                                   NULL};
         if (colon)
             *colon = '\0';
-        if (l->event.boot && !streq(l->event.type, EVENT_BOOT) &&
-            !streq(l->event.type, EVENT_NODE_UP))
+        if (l->event.boot && l->event.kind != EVENT_BOOT && l->event.kind != EVENT_NODE_UP)
             l->event.seq = 1 + (int64_t)(seconds * 1000);
     }
     return count;

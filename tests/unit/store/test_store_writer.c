@@ -61,12 +61,13 @@ static bool flush(struct rig *rig)
     return rig->stored;
 }
 
-static void append(struct rig *rig, const char *type, const char *node, int64_t seq, size_t padding)
+static void append(struct rig *rig, enum event_kind kind, const char *node, int64_t seq,
+                   size_t padding)
 {
     CLEANUP(freep) char *text = memset(xcalloc(padding + 1, 1), 'x', padding);
     JSON_AUTO json_t *data = json_pack("{s:s}", "text", text);
     store_append(rig->writer,
-                 &(struct event){type, clock_wall_usec(), node, "b", seq, NULL, 0, data});
+                 &(struct event){kind, clock_wall_usec(), node, "b", seq, NULL, 0, data, NULL});
 }
 
 static int64_t events_in(const struct rig *rig)
@@ -179,7 +180,7 @@ static void test_the_writer_deletes_what_is_past_its_retention(void **state)
     start(rig);
     for (int i = 0; i < 1000; i++)
         store_append(rig->writer,
-                     &(struct event){.type = EVENT_RESUME,
+                     &(struct event){.kind = EVENT_RESUME,
                                      .node = "n1",
                                      .at_usec = clock_wall_usec() - 401 * USEC_PER_DAY - i});
     append(rig, EVENT_READY, "n1", 1, 0);
