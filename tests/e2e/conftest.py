@@ -5,6 +5,7 @@ import os
 
 import pytest
 
+from faults.scripted import ScriptedHub
 from lab import Cluster, Network, namespaces
 from lab.rig import Rig
 from lab.slurm import GATES
@@ -60,6 +61,14 @@ def rig(network):
     with contextlib.closing(Rig(network)) as made:
         yield made
         print(made.agent.log())
+
+
+@pytest.fixture
+def hub():
+    """A ScriptedHub that has not started: a real hub on loopback, with scripted Slurm commands."""
+    with contextlib.closing(ScriptedHub()) as made:
+        yield made
+        print(made.log(), *(call[:200] for call in made.slurm.calls[-40:]), sep="\n")
 
 
 @pytest.fixture
