@@ -55,7 +55,7 @@ FILETRANSFER_PLUGINS = $(LIBEXEC)/curl_plugin, $(LIBEXEC)/data_plugin
 
 
 def has_htcondor():
-    return (TREE / ".packages").exists()
+    return (TREE / ".complete").exists()
 
 
 def ensure_tree():

@@ -1,6 +1,7 @@
 """Cloud machines with Muster installed. Nothing here knows of a particular scheduler."""
 
 import configparser
+import fcntl
 import os
 import shutil
 import subprocess
@@ -23,6 +24,16 @@ METADATA_PORT = 8169
 _compiling = threading.Lock()
 
 
+def make(*arguments):
+    """Run make on the build under test. Callers take turns, since two makes would write the same files."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))}
+    with open(ROOT / "Makefile") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        result = subprocess.run(["make", f"BUILD={os.path.relpath(BUILD, ROOT)}", *arguments], cwd=ROOT, text=True,
+                                env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    assert result.returncode == 0, result.stdout
+
+
 def install_programs(network):
     """Put a copy of the build in every host's /usr/local/bin, where ordinary users can run it."""
     directory = network.mkdir("bin")
@@ -36,7 +47,7 @@ def install_programs(network):
 
 
 def preload_library(network, name):
-    """Build tests/lab/NAME.c, once for each network."""
+    """Build tests/lab/preload/NAME.c, once for each network."""
     library = network.dir / f"{name}.so"
     with _compiling:
         if not library.exists():

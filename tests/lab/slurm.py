@@ -21,7 +21,7 @@ GATES = ("nudge", "hold", "script")
 DEFAULT_GATE = os.environ.get("MUSTER_LAB_GATE") or "nudge"
 # On a machine with a Slurm of its own, scripts/install-deps puts Debian's in this tree.
 SPARE_TREE = Path(os.environ.get("MUSTER_LAB_CACHE", "/var/cache/muster-lab"), "bookworm")
-ROOT_LAYERS = os.environ.get("MUSTER_LAB_ROOT") or (str(SPARE_TREE) if (SPARE_TREE / ".packages").exists() else "/")
+ROOT_LAYERS = os.environ.get("MUSTER_LAB_ROOT") or (str(SPARE_TREE) if (SPARE_TREE / ".complete").exists() else "/")
 SLURM_ROOT = Path(ROOT_LAYERS.split(":")[0])
 PLUGIN = Path(os.environ.get("MUSTER_LAB_PLUGIN")
               or BUILD / ("" if ROOT_LAYERS == "/" else f"trees/{SLURM_ROOT.name}") / "prep_muster.so")

@@ -20,9 +20,7 @@ exec systemd-nspawn --boot --register=no --keep-unit --resolv-conf=off --timezon
 
 @functools.cache
 def systemd_tree():
-    packages = "systemd systemd-sysv dbus munge slurmctld slurmd slurm-client".split()
-    return subprocess.check_output([ROOT / "scripts/debian-tree", "systemd-bookworm", "bookworm", *packages],
-                                   text=True).strip()
+    return subprocess.check_output([ROOT / "scripts/systemd-tree"], text=True).strip()
 
 
 def _cgroup_root():

@@ -4,11 +4,10 @@ import json
 import os
 import re
 import shutil
-import subprocess
 from collections import Counter
 from pathlib import Path
 
-from lab.machine import BUILD, KEY
+from lab.machine import BUILD, KEY, make
 from lab.slurm import Cluster
 from lab.util import ROOT
 
@@ -33,7 +32,7 @@ def paper_cluster(count, **options):
 def simulate_agents(cluster, count, seconds):
     """Run the load generator on a host of its own, as the agents of p1... Returns what it printed."""
     if not (BUILD / "load").exists():
-        subprocess.run(["make", "-s", f"BUILD={BUILD}", BUILD / "load"], cwd=ROOT, check=True)
+        make(os.path.relpath(BUILD / "load", ROOT))
     program = shutil.copy(BUILD / "load", cluster.dir)
     cluster.run("scontrol", "update", f"nodename=p[1-{count}]", "state=power_up")
     cluster.wait_node(f"p{count}", "powering_up")

@@ -9,7 +9,8 @@ import subprocess
 
 import pytest
 
-from lab import BUILD, ROOT, Network, holds_for, wait_for
+from lab import ROOT, Network, holds_for, wait_for
+from lab.machine import make
 from lab.systemd import DISK, SystemdMachine
 
 pytestmark = [pytest.mark.xdist_group("packages"), pytest.mark.timeout(900)]
@@ -60,7 +61,7 @@ def run(*argv, **options):
 
 
 def build_packages(kind, directory):
-    run("make", "-C", ROOT, kind, f"BUILD={os.path.relpath(BUILD, ROOT)}", f"PACKAGE_DIR={directory}")
+    make(kind, f"PACKAGE_DIR={directory}")
     return {name: next(path for path in directory.glob(f"muster-{name}*.{kind}") if "dbgsym" not in path.name)
             for name in ("agent", "controller", "plugin")}
 
@@ -227,7 +228,7 @@ def test_the_rpms_build_and_hold_what_each_host_needs(tmp_path):
 
 
 def test_install_stays_inside_destdir_and_names_the_prefix(tmp_path):
-    run("make", "-C", ROOT, "install", f"BUILD={os.path.relpath(BUILD, ROOT)}", f"DESTDIR={tmp_path}", "PREFIX=/opt/m")
+    make("install", f"DESTDIR={tmp_path}", "PREFIX=/opt/m")
     assert [path.name for path in tmp_path.iterdir()] == ["opt"]
     assert "ExecStart=/opt/m/bin/muster hub\n" in (tmp_path / "opt/m/lib/systemd/system/muster-hub.service").read_text()
     assert all(path.exists() for path in tmp_path.rglob("*")), "a link leads nowhere"
