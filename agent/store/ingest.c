@@ -1,20 +1,11 @@
 #include "store/ingest.h"
 
 #include "io/clock.h"
+#include "store/boots.h"
 #include "store/jobs.h"
 #include "store/nodes.h"
 
 #define EXPIRE_PORTION INT64_C(250)
-
-static void track_boot(struct db *db, const struct event *event, const char *data)
-{
-    if (event->kind == EVENT_BOOT)
-        db_run(db, "INSERT OR REPLACE INTO open_boots VALUES (?,?,?)", "sss", event->node,
-               event->boot, data);
-    else if (event->kind == EVENT_BOOT_END)
-        db_run(db, "DELETE FROM open_boots WHERE node = ? AND boot = ?", "ss", event->node,
-               event->boot);
-}
 
 /* A busy node's tasks come by the thousand, and tell nothing new until its power-up ends. */
 static bool is_routine(struct db *db, const struct event *event)
@@ -34,7 +25,7 @@ void store_insert(struct db *db, const struct event *event, const char *data)
     if (!sqlite3_changes(db_handle(db)))
         return;
     if (event->node && event->boot)
-        track_boot(db, event, data);
+        store_track_boot(db, event, data);
     if (event->node && powerups_use(event->kind) && !is_routine(db, event))
         db_run(db,
                "INSERT INTO stale_nodes VALUES (?1, ?2)"
@@ -110,5 +101,7 @@ bool store_expire(struct db *db, int64_t now_usec, int64_t retention_usec)
     };
     for (size_t i = 0; i < ARRAY_LEN(deletions); i++)
         db_run(db, deletions[i], "i", before);
+    if (!portion_end)
+        store_expire_boots(db);
     return portion_end;
 }

@@ -3,6 +3,9 @@
 
 #include "store/db.h"
 
+/* A query must say it in the same words to use the index events_of_boot_state. */
+#define BOOT_STATE_EVENTS "type IN ('ready', 'failed', 'notice', 'notice_end', 'agent_stop')"
+
 #define STORE_VERSION 1
 
 /* The version of the store, 0 for an empty file; -EBADMSG for one that is newer or not Muster's. */

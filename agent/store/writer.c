@@ -60,7 +60,8 @@ struct store_writer {
     struct items queue, answered;
     size_t queued_bytes;
     struct error problem;
-    json_t *open_boots; /* NULL until the first try to open the store has ended */
+    struct stored_boots open_boots;
+    bool opened; /* the first try to open the store has ended */
     bool closing, finished;
 
     /* The thread's. */
@@ -126,21 +127,6 @@ static void open_store(struct store_writer *w)
     if (r < 0)
         give_up(w, r, &err);
     w->stale = true;
-}
-
-static json_t *read_open_boots(struct db *db)
-{
-    json_t *boots = must(json_array());
-    QUERY query = !db ? NULL
-                      : db_query(db,
-                                 "SELECT node, boot, data, (SELECT max(seq) FROM events e"
-                                 " WHERE e.node = b.node AND e.boot = b.boot) FROM open_boots b",
-                                 "");
-    while (db && db_next(db, query))
-        json_array_append_new(boots, json_pack("[s,s,s?,I]", column_text(query, 0),
-                                               column_text(query, 1), column_text(query, 2),
-                                               (json_int_t)sqlite3_column_int64(query, 3)));
-    return boots;
 }
 
 static void do_upkeep(struct store_writer *w)
@@ -238,9 +224,12 @@ static void *run(void *arg)
 {
     struct store_writer *w = arg;
     open_store(w);
-    json_t *open_boots = read_open_boots(w->db);
+    struct stored_boots open_boots = {0};
+    if (w->db)
+        stored_boots_read(w->db, &open_boots);
     pthread_mutex_lock(&w->lock);
     w->open_boots = open_boots;
+    w->opened = true;
     pthread_cond_broadcast(&w->changed);
 
     struct items backlog = STAILQ_HEAD_INITIALIZER(backlog);
@@ -326,7 +315,7 @@ static void release(struct store_writer *w)
 {
     source_close(&w->wake_source);
     closep(&w->wake_fd);
-    json_decref(w->open_boots);
+    stored_boots_done(&w->open_boots);
     free(w->directory);
     free(w->path);
     free(w);
@@ -354,7 +343,7 @@ int store_writer_new(sd_event *loop, struct config *config, const char *state_di
     /* A disk that hangs must not keep the hub from starting. */
     int64_t deadline_usec = clock_monotonic_usec() + OPEN_WAIT_USEC;
     pthread_mutex_lock(&w->lock);
-    while (!w->open_boots && wait_until(w, deadline_usec))
+    while (!w->opened && wait_until(w, deadline_usec))
         continue;
     struct error problem = w->problem;
     pthread_mutex_unlock(&w->lock);
@@ -457,15 +446,9 @@ void store_each_open_boot(struct store_writer *w,
                           void (*each)(const struct stored_boot *boot, void *arg), void *arg)
 {
     pthread_mutex_lock(&w->lock);
-    const json_t *boots = w->open_boots, *row;
+    CLEANUP(stored_boots_done) struct stored_boots boots = w->open_boots;
+    w->open_boots = (struct stored_boots){0};
     pthread_mutex_unlock(&w->lock);
-    size_t i;
-    json_array_foreach(boots, i, row) {
-        const char *text = json_string_value(json_array_get(row, 2));
-        JSON_AUTO json_t *data = text ? json_loads(text, 0, NULL) : NULL;
-        each(&(struct stored_boot){json_string_value(json_array_get(row, 0)),
-                                   json_string_value(json_array_get(row, 1)), data,
-                                   json_integer_value(json_array_get(row, 3))},
-             arg);
-    }
+    for (size_t i = 0; i < boots.count; i++)
+        each(&boots.items[i], arg);
 }

@@ -4,7 +4,7 @@
 
 #include "config/config.h"
 #include "io/loop.h"
-#include "proto/event.h"
+#include "store/boots.h"
 
 struct store_writer;
 
@@ -25,11 +25,6 @@ void store_flush(struct store_writer *writer, void (*done)(bool stored, void *ar
 /* What keeps events from being stored, and what to do about it; NULL if nothing does. */
 const char *store_problem(const struct store_writer *writer);
 
-/* A node's latest "boot" that has no "boot_end", as the store had it when it was opened. */
-struct stored_boot {
-    const char *node, *boot;
-    const json_t *data; /* of the "boot" event */
-    int64_t last_seq;
-};
+/* Only the first call finds any. */
 void store_each_open_boot(struct store_writer *writer,
                           void (*each)(const struct stored_boot *boot, void *arg), void *arg);

@@ -12,6 +12,8 @@
 void message_done(struct message *message)
 {
     json_decref(TAKE(message->document));
+    strv_done(&message->jobs);
+    message->has_jobs = false;
 }
 
 static size_t encoded_size(const json_t *value)
@@ -87,6 +89,24 @@ static int check_event(const struct message *message, const json_t *event, int64
     return 0;
 }
 
+/* A list is proof that other jobs are dead, so one that is unsound in part is refused whole. */
+static int parse_jobs(struct message *message, struct error *err)
+{
+    const json_t *jobs = json_object_get(message->document, "jobs"), *job;
+    if (jobs && (!json_is_array(jobs) || json_array_size(jobs) > WIRE_JOBS_LIMIT))
+        return error_set(err, -EBADMSG, "jobs must be a list of at most %d ids, or be left out",
+                         WIRE_JOBS_LIMIT);
+    size_t i;
+    json_array_foreach(jobs, i, job) {
+        if (!json_string_length(job) || json_string_length(job) > NAME_LIMIT)
+            return error_set(err, -EBADMSG, "job %zu must be text of 1 to %d bytes", i + 1,
+                             NAME_LIMIT);
+        strv_add(&message->jobs, json_string_value(job));
+    }
+    message->has_jobs = jobs != NULL;
+    return 0;
+}
+
 int message_parse_events(const char *body, size_t size, struct message *ret, struct error *err)
 {
     int r = parse_sender(body, size, ret, err);
@@ -105,5 +125,5 @@ int message_parse_events(const char *body, size_t size, struct message *ret, str
             return error_prefix(err, r, "event %zu", i + 1);
         previous_seq = json_get_integer(event, "seq", 0);
     }
-    return 0;
+    return parse_jobs(ret, err);
 }

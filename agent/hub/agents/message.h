@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "base/strv.h"
 
 /* It points into its own document. */
 struct message {
@@ -9,6 +10,10 @@ struct message {
     const char *node, *boot;
     int64_t uptime_usec;
     int64_t wall_usec; /* 0 if not given */
+    /* The jobs with a step alive on the node when it was sent, after all of its events. Without
+     * has_jobs nothing is known. */
+    bool has_jobs;
+    struct strv jobs;
 };
 
 /* -EPROTO is another version, -E2BIG past a limit, and -EBADMSG anything else. */

@@ -90,6 +90,11 @@ static void note_boot(const struct stored_boot *boot, void *list)
 {
     strv_take(list, xasprintf("%s %s %" PRId64 " %s", boot->node, boot->boot, boot->last_seq,
                               json_get_string(boot->data, "text")));
+    for (size_t i = 0; i < boot->event_count; i++) {
+        assert_true(boot->events[i].at_usec > 0 && json_get_string(boot->events[i].data, "text"));
+        strv_take(list,
+                  xasprintf("%" PRId64 " %s", boot->events[i].seq, event_name(&boot->events[i])));
+    }
 }
 
 static void test_a_confirmed_event_is_there_once_and_open_boots_come_back(void **state)
@@ -100,7 +105,8 @@ static void test_a_confirmed_event_is_there_once_and_open_boots_come_back(void *
     append(rig, EVENT_BOOT, "n2", 0, 0);
     append(rig, EVENT_BOOT_END, "n2", 0, 0);
     for (int i = 0; i < 6; i++)
-        append(rig, EVENT_READY, "n1", 1 + i % 3, 0);
+        append(rig, (enum event_kind[]){EVENT_READY, EVENT_NOTICE, EVENT_NOTICE_END}[i % 3], "n1",
+               1 + i % 3, 0);
     assert_true(flush(rig));
     assert_int_equal(events_in(rig), 6);
 
@@ -109,8 +115,8 @@ static void test_a_confirmed_event_is_there_once_and_open_boots_come_back(void *
     start(rig);
     CLEANUP(strv_done) struct strv boots = {0};
     store_each_open_boot(rig->writer, note_boot, &boots);
-    assert_int_equal(boots.count, 1);
-    assert_string_equal(boots.items[0], "n1 b 4 xx");
+    CLEANUP(freep) char *all = strv_join(&boots, ", ");
+    assert_string_equal(all, "n1 b 4 xx, 1 ready, 2 notice, 3 notice_end");
 }
 
 static void test_a_reader_never_holds_up_the_writer(void **state)
@@ -180,8 +186,9 @@ static void test_the_writer_deletes_what_is_past_its_retention(void **state)
     start(rig);
     for (int i = 0; i < 1000; i++)
         store_append(rig->writer,
-                     &(struct event){.kind = EVENT_RESUME,
-                                     .node = "n1",
+                     &(struct event){.kind = i ? EVENT_RESUME : EVENT_BOOT,
+                                     .node = "gone",
+                                     .boot = i ? NULL : "b",
                                      .at_usec = clock_wall_usec() - 401 * USEC_PER_DAY - i});
     append(rig, EVENT_READY, "n1", 1, 0);
     assert_true(flush(rig));
@@ -191,6 +198,11 @@ static void test_the_writer_deletes_what_is_past_its_retention(void **state)
         assert_true(tries < 600);
         usleep(50000);
     }
+    stop(rig);
+    start(rig);
+    CLEANUP(strv_done) struct strv boots = {0};
+    store_each_open_boot(rig->writer, note_boot, &boots);
+    assert_int_equal(boots.count, 0);
 }
 
 static void expect_left_alone(struct rig *rig, const char *complaint)
