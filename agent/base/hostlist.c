@@ -4,6 +4,7 @@
 
 #define DIGITS "0123456789"
 #define DIGITS_LIMIT 9
+#define SEPARATORS ", \t\r\n"
 
 struct expansion {
     struct strv *names;
@@ -60,18 +61,25 @@ static int expand(struct expansion *state, const char *pattern, size_t used)
     return close ? 0 : -EINVAL;
 }
 
+void hostlist_split(const char *text, struct strv *items)
+{
+    for (const char *at = text; *(at += strspn(at, SEPARATORS));) {
+        const char *start = at;
+        for (bool inside = false; *at && (inside || !strchr(SEPARATORS, *at)); at++)
+            inside = *at == '[' || (inside && *at != ']');
+        strv_take(items, xstrndup(start, at - start));
+    }
+}
+
 int hostlist_expand(const char *text, struct strv *names, struct error *err)
 {
     struct expansion state = {.names = names, .room = HOSTLIST_LIMIT};
     size_t before = names->count;
     int r = 0;
-    for (const char *at = text; r >= 0 && *(at += strspn(at, ", \t\r\n"));) {
-        const char *start = at;
-        for (bool inside = false; *at && (inside || !strchr(", \t\r\n", *at)); at++)
-            inside = *at == '[' || (inside && *at != ']');
-        CLEANUP(freep) char *pattern = xstrndup(start, at - start);
-        r = expand(&state, pattern, 0);
-    }
+    CLEANUP(strv_done) struct strv patterns = {0};
+    hostlist_split(text, &patterns);
+    for (size_t i = 0; r >= 0 && i < patterns.count; i++)
+        r = expand(&state, patterns.items[i], 0);
     if (r >= 0)
         return 0;
     while (names->count > before)

@@ -5,6 +5,9 @@
 
 #define HOSTLIST_LIMIT 100000
 
+/* Splits at white space, and at the commas outside brackets. */
+void hostlist_split(const char *text, struct strv *items);
+
 /* Adds the names, in order. Each passes text_is_name(); over HOSTLIST_LIMIT is -E2BIG.
  * After an error the list is as it was. */
 int hostlist_expand(const char *text, struct strv *names, struct error *err);

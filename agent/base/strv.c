@@ -15,6 +15,12 @@ void strv_add(struct strv *list, const char *item)
     strv_take(list, xstrdup(item));
 }
 
+void strv_extend(struct strv *list, const struct strv *more)
+{
+    STRV_FOREACH(item, more)
+        strv_add(list, item);
+}
+
 bool strv_contains(const struct strv *list, const char *item)
 {
     STRV_FOREACH(member, list)

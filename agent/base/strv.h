@@ -10,6 +10,7 @@ struct strv {
 
 void strv_take(struct strv *list, char *item);
 void strv_add(struct strv *list, const char *item);
+void strv_extend(struct strv *list, const struct strv *more);
 bool strv_contains(const struct strv *list, const char *item);
 char *strv_join(const struct strv *list, const char *separator);
 void strv_done(struct strv *list);

@@ -69,6 +69,20 @@ bool text_is_name(const char *text)
     return !text[length] && length <= NAME_LIMIT;
 }
 
+bool text_same_host(const char *a, const char *b)
+{
+    size_t length = strcspn(a, ".");
+    if (!length || length != strcspn(b, "."))
+        return false;
+    return a[length] && b[length] ? strcaseeq(a, b) : strncasecmp(a, b, length) == 0;
+}
+
+const char *host_name(char buffer[HOST_NAME_MAX + 1])
+{
+    gethostname(buffer, HOST_NAME_MAX + 1);
+    return buffer;
+}
+
 bool text_to_u64(const char *text, uint64_t *ret)
 {
     if (!text || !isdigit((unsigned char)*text))

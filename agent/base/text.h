@@ -1,6 +1,8 @@
 /* Reading and writing small pieces of text. Only libc. */
 #pragma once
 
+#include <limits.h>
+
 #include "base/error.h"
 #include "base/strv.h"
 
@@ -19,6 +21,13 @@ char *text_last_line(const char *text, size_t limit);
 /* A node or cluster name: up to NAME_LIMIT letters, digits, '.', '_' and '-'; no '-' or '.' first.
  */
 bool text_is_name(const char *text);
+
+/* Whether two host names agree, in their domains too if both have one. */
+bool text_same_host(const char *a, const char *b);
+
+/* This host's name. It lasts until the block ends. */
+const char *host_name(char buffer[HOST_NAME_MAX + 1]);
+#define HOST_NAME host_name((char[HOST_NAME_MAX + 1]){0})
 
 /* Digits only. */
 bool text_to_u64(const char *text, uint64_t *ret);

@@ -1,6 +1,7 @@
 /* The kinds of value that a key can have. */
 #include <limits.h>
 
+#include "base/hostlist.h"
 #include "config/config.h"
 
 int config_string(const struct config_value *value, UNUSED struct error *err)
@@ -82,13 +83,7 @@ int config_command(const struct config_value *value, struct error *err)
 int config_list(const struct config_value *value, UNUSED struct error *err)
 {
     struct strv items = {0};
-    for (const char *at = value->text; *(at += strspn(at, ", \t"));) {
-        /* A comma inside brackets belongs to a hostlist. */
-        const char *start = at;
-        for (bool inside = false; *at && (inside || !strchr(", \t", *at)); at++)
-            inside = *at == '[' || (inside && *at != ']');
-        strv_take(&items, xstrndup(start, at - start));
-    }
+    hostlist_split(value->text, &items);
     config_keep_list(value, &items);
     return 0;
 }

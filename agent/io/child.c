@@ -203,9 +203,13 @@ static char **environment_with(const char *const *changes)
         if (!drop)
             merged[count++] = environ[i];
     }
-    for (size_t j = 0; j < changed; j++)
-        if (strchr(changes[j], '='))
+    for (size_t j = 0; j < changed; j++) {
+        bool drop = !strchr(changes[j], '=');
+        for (size_t later = j + 1; later < changed && !drop; later++)
+            drop = same_variable(changes[j], changes[later]);
+        if (!drop)
             merged[count++] = (char *)changes[j];
+    }
     return merged;
 }
 
@@ -227,7 +231,14 @@ static int spawn(const struct child_spec *spec, char **env, int out, int tail, p
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF |
                                               POSIX_SPAWN_SETPGROUP);
 
-    int r = posix_spawnp(ret, spec->argv[0], &actions, &attributes, (char **)spec->argv, env);
+    /* posix_spawn waits for the exec, so let that be of a program on the root filesystem. A fork
+     * would do, but costs a large process far more. */
+    CLEANUP(strv_done) struct strv argv = {0};
+    if (spec->may_block)
+        strv_add(&argv, "/usr/bin/env");
+    for (const char *const *word = spec->argv; *word; word++)
+        strv_add(&argv, *word);
+    int r = posix_spawnp(ret, argv.items[0], &actions, &attributes, argv.items, env);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return r;
@@ -291,8 +302,9 @@ static int launch(struct child *child, sd_event *loop, const struct child_spec *
             return errno;
     }
     CLEANUP(freep) char **env = environment_with(spec->env);
-    int r = (spec->function || spec->may_block ? spawn_by_fork : spawn)(spec, env, out, tail,
-                                                                        &child->pid);
+    /* env(1) would take a path with '=' for a variable. */
+    bool forks = spec->function || (spec->may_block && strchr(spec->argv[0], '='));
+    int r = (forks ? spawn_by_fork : spawn)(spec, env, out, tail, &child->pid);
     if (r) {
         child->pid = 0;
         return r;

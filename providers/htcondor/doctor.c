@@ -7,7 +7,7 @@
 #define LONGEST_PAUSE 2
 
 static bool open_commands(struct doctor *doctor, struct htcondor_settings *settings,
-                          struct inquirer *ret)
+                          struct runner *ret)
 {
     struct error err;
     if (htcondor_open(NULL, doctor->config, settings, ret, &err) >= 0)
@@ -17,13 +17,13 @@ static bool open_commands(struct doctor *doctor, struct htcondor_settings *setti
 }
 
 /* NULL if the setting is not defined, or could not be read. */
-static const char *setting(struct doctor *doctor, const struct inquirer *commands,
-                           const char *daemon, const char *name, struct error *err)
+static const char *setting(struct doctor *doctor, const struct runner *commands, const char *daemon,
+                           const char *name, struct error *err)
 {
     CLEANUP(freep) char *output = NULL;
     const char *const *words =
         daemon ? ARGV("condor_config_val", daemon, name) : ARGV("condor_config_val", name);
-    if (inquirer_ask(commands, words, &output, err) < 0)
+    if (runner_ask(commands, words, &output, err) < 0)
         return NULL;
     return doctor_text(doctor, "%s", text_trim(output));
 }
@@ -36,7 +36,7 @@ static void report_unreachable(struct doctor *doctor, const char *what, const st
                    .fix = "condor_status -any   # or set bin_dir and conf in [htcondor]");
 }
 
-static void check_pauses(struct doctor *doctor, const struct inquirer *commands)
+static void check_pauses(struct doctor *doctor, const struct runner *commands)
 {
     static const struct {
         const char *id, *daemon, *name, *fallback, *effect;
@@ -73,12 +73,12 @@ static void check_pauses(struct doctor *doctor, const struct inquirer *commands)
 }
 
 /* The hub's own experience counts, since the doctor is seldom run as the hub's user. */
-static void check_push(struct doctor *doctor, const struct inquirer *commands)
+static void check_push(struct doctor *doctor, const struct runner *commands)
 {
     struct error err;
     const char *failure = json_get_string(json_object_get(doctor->hub_status, "cycles"), "failure");
     if (!failure && geteuid() != 0 &&
-        inquirer_ask(commands, ARGV("condor_ping", "-type", "schedd", "WRITE"), NULL, &err) < 0)
+        runner_ask(commands, ARGV("condor_ping", "-type", "schedd", "WRITE"), NULL, &err) < 0)
         failure = err.text;
     if (failure)
         DOCTOR_FINDING(
@@ -91,7 +91,7 @@ static void check_push(struct doctor *doctor, const struct inquirer *commands)
 static void examine_controller(struct doctor *doctor)
 {
     struct htcondor_settings settings;
-    CLEANUP(inquirer_done) struct inquirer commands = {0};
+    CLEANUP(runner_done) struct runner commands = {0};
     if (!open_commands(doctor, &settings, &commands))
         return;
     check_pauses(doctor, &commands);
@@ -99,7 +99,7 @@ static void examine_controller(struct doctor *doctor)
 }
 
 /* The startd runs each plugin once before it advertises, and an interpreter is slow to start. */
-static void check_plugins(struct doctor *doctor, const struct inquirer *commands)
+static void check_plugins(struct doctor *doctor, const struct runner *commands)
 {
     const char *value = setting(doctor, commands, NULL, "FILETRANSFER_PLUGINS", NULL);
     CLEANUP(freep) char *list = xstrdup(value);
@@ -127,7 +127,7 @@ static void check_plugins(struct doctor *doctor, const struct inquirer *commands
 static void examine_node(struct doctor *doctor)
 {
     struct htcondor_settings settings;
-    CLEANUP(inquirer_done) struct inquirer commands = {0};
+    CLEANUP(runner_done) struct runner commands = {0};
     if (!open_commands(doctor, &settings, &commands))
         return;
     struct error err;
@@ -160,7 +160,7 @@ static void examine_node(struct doctor *doctor)
 static int is_controller(struct doctor *doctor)
 {
     struct htcondor_settings settings;
-    CLEANUP(inquirer_done) struct inquirer commands = {0};
+    CLEANUP(runner_done) struct runner commands = {0};
     if (htcondor_open(NULL, doctor->config, &settings, &commands, NULL) < 0)
         return -EINVAL;
     const char *daemons = setting(doctor, &commands, NULL, "DAEMON_LIST", NULL);

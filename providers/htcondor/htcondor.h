@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/doctor.h"
-#include "api/inquiry.h"
+#include "api/runner.h"
 
 #define HTCONDOR_LOG_DEFAULT "/var/log/condor"
 
@@ -19,4 +19,4 @@ extern const struct doctor_provider htcondor_doctor;
 
 /* Reads the section, and prepares to run HTCondor's commands; loop may be NULL. */
 int htcondor_open(sd_event *loop, struct config *config, struct htcondor_settings *ret_settings,
-                  struct inquirer *ret, struct error *err);
+                  struct runner *ret, struct error *err);

@@ -9,7 +9,7 @@ static int ask_server(const struct pbs *pbs, json_t **ret, struct error *err)
 {
     CLEANUP(freep) char *output = NULL;
     JSON_AUTO json_t *servers = NULL;
-    int r = inquirer_ask(&pbs->inquirer, ARGV("qstat", "-B", "-f", "-F", "json"), &output, err);
+    int r = runner_ask(&pbs->runner, ARGV("qstat", "-B", "-f", "-F", "json"), &output, err);
     if (r < 0 || (r = pbs_parse_listing(output, strlen(output), "Server", &servers, err)) < 0)
         return r;
     *ret = json_incref(json_object_iter_value(json_object_iter(servers)));

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/doctor.h"
-#include "api/inquiry.h"
+#include "api/runner.h"
 
 #define PBS_CONF_LIMIT 65536
 
@@ -14,7 +14,7 @@ struct pbs_settings {
 
 /* The section, and what pbs.conf says. */
 struct pbs {
-    struct inquirer inquirer; /* first, so that an inquiry leads here */
+    struct runner runner; /* first, so that a query leads here */
     struct pbs_settings settings;
     char *bin_dir;
     bool starts_server;

@@ -1,6 +1,4 @@
 /* The hub's side of PBS. */
-#include <limits.h>
-
 #include "base/file.h"
 #include "base/hostlist.h"
 #include "providers/pbs/output.h"
@@ -17,9 +15,9 @@ static const struct config_key keys[] = {
 
 const struct config_section pbs_section = {"pbs", keys, sizeof(struct pbs_settings)};
 
-static bool short_names(const struct inquiry *inquiry)
+static bool short_names(const struct query *query)
 {
-    return ((const struct pbs *)inquiry->inquirer)->settings.short_names;
+    return ((const struct pbs *)query->runner)->settings.short_names;
 }
 
 static int read_listing(const struct child_result *result, const char *key, json_t **ret,
@@ -29,20 +27,18 @@ static int read_listing(const struct child_result *result, const char *key, json
         *ret = must(json_object());
         return 0;
     }
-    int r = inquiry_check(result, err);
+    int r = query_check(result, err);
     return r < 0 ? r : pbs_parse_listing(result->output, result->output_size, key, ret, err);
 }
 
 bool pbs_is_server_here(const json_t *server)
 {
-    char here[HOST_NAME_MAX + 1] = "";
-    gethostname(here, HOST_NAME_MAX);
     const char *host = json_get_string(server, "server_host");
-    size_t length = strcspn(here, ".");
-    return host && strcspn(host, ".") == length && strncasecmp(host, here, length) == 0;
+    CLEANUP(freep) char *short_name = host ? xstrndup(host, strcspn(host, ".")) : NULL;
+    return host && text_same_host(short_name, HOST_NAME);
 }
 
-static int on_server(struct inquiry *inquiry, const struct child_result *result, struct error *err)
+static int on_server(struct query *query, const struct child_result *result, struct error *err)
 {
     JSON_AUTO json_t *servers = NULL;
     int r = read_listing(result, "Server", &servers, err);
@@ -54,161 +50,152 @@ static int on_server(struct inquiry *inquiry, const struct child_result *result,
         return error_set(err, -EBADMSG, "qstat -B names no server");
     const struct scheduler_facts facts = {
         name, .in_charge = pbs_is_server_here(json_object_iter_value(first))};
-    inquiry->each.facts(&facts, inquiry->arg);
+    query->each.facts(&facts, query->arg);
     return 0;
 }
 
 static void describe(void *self, scheduler_facts_fn *each, scheduler_done_fn *done, void *arg)
 {
-    struct inquiry *inquiry = inquiry_new(self, done, arg);
-    inquiry->each.facts = each;
-    inquiry_run(inquiry, ARGV("qstat", "-B", "-f", "-F", "json"), NULL, on_server);
+    struct query *query = query_new(self, LANE_READ, done, arg);
+    query->each.facts = each;
+    query_run(query, ARGV("qstat", "-B", "-f", "-F", "json"), NULL, on_server);
 }
 
-static void ask_for_nodes(struct inquiry *inquiry, inquiry_step_fn *step)
+static void ask_for_nodes(struct query *query, query_step_fn *step)
 {
-    inquiry_run(inquiry, ARGV("pbsnodes", "-a", "-F", "json"), NULL, step);
+    query_try(query, ARGV("pbsnodes", "-a", "-F", "json"), NULL, step);
 }
 
-static int on_nodes(struct inquiry *inquiry, const struct child_result *result, struct error *err)
+static int on_nodes(struct query *query, const struct child_result *result, struct error *err)
 {
     JSON_AUTO json_t *nodes = NULL;
     int r = read_listing(result, "nodes", &nodes, err);
     if (r >= 0)
-        pbs_read_nodes(nodes, short_names(inquiry), inquiry->each.node, inquiry->arg);
+        pbs_read_nodes(nodes, short_names(query), query->each.node, query->arg);
     return r;
 }
 
 static void list_nodes(void *self, scheduler_node_fn *each, scheduler_done_fn *done, void *arg)
 {
-    struct inquiry *inquiry = inquiry_new(self, done, arg);
-    inquiry->each.node = each;
-    ask_for_nodes(inquiry, on_nodes);
+    struct query *query = query_new(self, LANE_READ, done, arg);
+    query->each.node = each;
+    ask_for_nodes(query, on_nodes);
 }
 
-static void ask_for_jobs(struct inquiry *inquiry, bool with_history);
+static void ask_for_jobs(struct query *query, bool with_history);
 
 /* qstat fails if any job is unknown or has finished, but still prints the others. */
-static int on_jobs(struct inquiry *inquiry, const struct child_result *result, struct error *err)
+static int on_jobs(struct query *query, const struct child_result *result, struct error *err)
 {
-    if (strstr(result->tail, "not configured to maintain job history") && inquiry->ids.count) {
-        ask_for_jobs(inquiry, false);
+    if (strstr(result->tail, "not configured to maintain job history") && query->ids.count) {
+        ask_for_jobs(query, false);
         return 0;
     }
     if (result->failure && !strstr(result->tail, "Unknown Job Id") &&
         !strstr(result->tail, "Job has finished"))
-        return inquiry_check(result, err);
+        return query_check(result, err);
     JSON_AUTO json_t *jobs = NULL;
     int r = pbs_parse_listing(result->output, result->output_size, "Jobs", &jobs, err);
     if (r >= 0)
-        pbs_read_jobs(jobs, short_names(inquiry), inquiry->each.job, inquiry->arg);
+        pbs_read_jobs(jobs, short_names(query), query->each.job, query->arg);
     return r;
 }
 
 /* With no id qstat would list every job, so then nothing is run. */
-static void ask_for_jobs(struct inquiry *inquiry, bool with_history)
+static void ask_for_jobs(struct query *query, bool with_history)
 {
-    if (!inquiry->ids.count)
+    if (!query->ids.count)
         return;
-    inquiry_run(inquiry, ARGV("qstat", with_history ? "-xf" : "-f", "-F", "json"), &inquiry->ids,
-                on_jobs);
+    query_try(query, ARGV("qstat", with_history ? "-xf" : "-f", "-F", "json"), &query->ids,
+              on_jobs);
     if (!with_history)
-        strv_done(&inquiry->ids);
+        strv_done(&query->ids);
 }
 
-static int on_placed(struct inquiry *inquiry, const struct child_result *result, struct error *err)
+static int on_placed(struct query *query, const struct child_result *result, struct error *err)
 {
     JSON_AUTO json_t *nodes = NULL;
     int r = read_listing(result, "nodes", &nodes, err);
     if (r < 0)
         return r;
-    CLEANUP(strv_done) struct strv names = inquiry->ids;
-    inquiry->ids = (struct strv){0};
-    pbs_read_placed_jobs(nodes, short_names(inquiry), &names, &inquiry->ids);
-    ask_for_jobs(inquiry, false);
+    CLEANUP(strv_done) struct strv names = query->ids;
+    query->ids = (struct strv){0};
+    pbs_read_placed_jobs(nodes, short_names(query), &names, &query->ids);
+    ask_for_jobs(query, false);
     return 0;
 }
 
-static int on_queued(struct inquiry *inquiry, const struct child_result *result, struct error *err)
+static int on_queued(struct query *query, const struct child_result *result,
+                     UNUSED struct error *err)
 {
-    int r = inquiry_check(result, err);
-    if (r < 0)
-        return r;
     char *rest = result->output;
-    for (char *id; inquiry->ids.count < PENDING_LIMIT && (id = strsep(&rest, "\n"));)
+    for (char *id; query->ids.count < PENDING_LIMIT && (id = strsep(&rest, "\n"));)
         if (pbs_is_job_id(id))
-            strv_add(&inquiry->ids, id);
-    ask_for_jobs(inquiry, false);
+            strv_add(&query->ids, id);
+    ask_for_jobs(query, false);
     return 0;
 }
 
 static void list_jobs(void *self, const struct job_filter *filter, scheduler_job_fn *each,
                       scheduler_done_fn *done, void *arg)
 {
-    struct inquiry *inquiry = inquiry_new(self, done, arg);
-    inquiry->each.job = each;
+    struct query *query = query_new(self, LANE_READ, done, arg);
+    query->each.job = each;
     if (filter->ids) {
         STRV_FOREACH(id, filter->ids)
             if (pbs_is_job_id(id))
-                strv_add(&inquiry->ids, id);
+                strv_add(&query->ids, id);
     }
-    if (inquiry->ids.count) {
-        ask_for_jobs(inquiry, true);
+    if (query->ids.count) {
+        ask_for_jobs(query, true);
     } else if (filter->pending) {
         /* An array that has begun may have more subjobs to start. */
-        inquiry_run(inquiry, ARGV("qselect", "-s", "QB"), NULL, on_queued);
-    } else if (filter->nodes && hostlist_expand(filter->nodes, &inquiry->ids, NULL) >= 0) {
-        ask_for_nodes(inquiry, on_placed);
+        query_run(query, ARGV("qselect", "-s", "QB"), NULL, on_queued);
+    } else if (filter->nodes && hostlist_expand(filter->nodes, &query->ids, NULL) >= 0) {
+        ask_for_nodes(query, on_placed);
     } else {
         /* The list is empty, and this only puts off the answer. */
-        inquiry_run(inquiry, ARGV("qstat", "--version"), NULL, NULL);
+        query_run(query, ARGV("qstat", "--version"), NULL, NULL);
     }
 }
 
 /* qmgr takes one directive at a time. The default scheduler's is last in the list, and goes first.
  */
-static int on_directed(struct inquiry *inquiry, const struct child_result *result,
-                       struct error *err)
+static int on_directed(struct query *query, UNUSED const struct child_result *result,
+                       UNUSED struct error *err)
 {
-    int r = inquiry_check(result, err);
-    if (r < 0 || !inquiry->ids.count)
-        return r;
-    CLEANUP(freep) char *directive = TAKE(inquiry->ids.items[inquiry->ids.count - 1]);
-    inquiry->ids.count--;
-    inquiry_run(inquiry, ARGV("qmgr", "-c", directive), NULL, on_directed);
+    if (!query->ids.count)
+        return 0;
+    CLEANUP(freep) char *directive = TAKE(query->ids.items[query->ids.count - 1]);
+    query->ids.count--;
+    query_run(query, ARGV("qmgr", "-c", directive), NULL, on_directed);
     return 0;
 }
 
 /* The push is the same directive that turns scheduling on, so it goes only where that is on. */
-static int on_server_listed(struct inquiry *inquiry, const struct child_result *result,
+static int on_server_listed(struct query *query, const struct child_result *result,
                             struct error *err)
 {
-    int r = inquiry_check(result, err);
-    if (r < 0)
-        return r;
     CLEANUP(freep)
-    char *both = xasprintf("%s\n%s", json_string_value(inquiry->kept), result->output);
-    pbs_cycle_directives(both, &inquiry->ids);
-    if (!inquiry->ids.count)
+    char *both = xasprintf("%s\n%s", json_string_value(query->kept), result->output);
+    pbs_cycle_directives(both, &query->ids);
+    if (!query->ids.count)
         return error_set(err, -EPERM, "scheduling is turned off in PBS, and Muster leaves it so");
-    return on_directed(inquiry, result, err);
+    return on_directed(query, result, err);
 }
 
-static int on_schedulers_listed(struct inquiry *inquiry, const struct child_result *result,
-                                struct error *err)
+static int on_schedulers_listed(struct query *query, const struct child_result *result,
+                                UNUSED struct error *err)
 {
-    int r = inquiry_check(result, err);
-    if (r < 0)
-        return r;
-    inquiry->kept = json_text(result->output, result->output_size);
-    inquiry_run(inquiry, ARGV("qmgr", "-c", "list server scheduling"), NULL, on_server_listed);
+    query->kept = json_text(result->output, result->output_size);
+    query_run(query, ARGV("qmgr", "-c", "list server scheduling"), NULL, on_server_listed);
     return 0;
 }
 
 static void request_cycle(void *self, scheduler_done_fn *done, void *arg)
 {
-    inquiry_run(inquiry_new(self, done, arg), ARGV("qmgr", "-c", "list sched @default scheduling"),
-                NULL, on_schedulers_listed);
+    query_run(query_new(self, LANE_CHANGE, done, arg),
+              ARGV("qmgr", "-c", "list sched @default scheduling"), NULL, on_schedulers_listed);
 }
 
 static int read_conf(struct pbs *pbs, struct error *err)
@@ -237,17 +224,16 @@ int pbs_open(sd_event *loop, struct config *config, struct pbs **ret, struct err
                             "timeout is 0; give PBS's commands some time, such as 10s");
     if (read_conf(pbs, err) < 0)
         return error_prefix(err, -EINVAL, "[pbs] conf must name PBS's own pbs.conf");
-    pbs->inquirer = (struct inquirer){
-        .loop = loop, .bin_dir = pbs->bin_dir, .timeout_usec = pbs->settings.timeout_usec};
-    strv_take(&pbs->inquirer.environment, xasprintf("PBS_CONF_FILE=%s", pbs->settings.conf));
-    strv_add(&pbs->inquirer.environment, "TZ=UTC");
+    runner_init(&pbs->runner, loop, pbs->bin_dir, pbs->settings.timeout_usec);
+    strv_take(&pbs->runner.environment, xasprintf("PBS_CONF_FILE=%s", pbs->settings.conf));
+    strv_add(&pbs->runner.environment, "TZ=UTC");
     *ret = TAKE(pbs);
     return 0;
 }
 
 void pbs_close(struct pbs *pbs)
 {
-    inquirer_done(&pbs->inquirer);
+    runner_done(&pbs->runner);
     free(pbs->bin_dir);
     free(pbs);
 }

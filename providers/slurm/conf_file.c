@@ -3,66 +3,139 @@
 #include <ctype.h>
 #include <glob.h>
 #include <libgen.h>
+#include <limits.h>
 
 #include "base/file.h"
-#include "base/text.h"
 
-#define FILE_LIMIT (64 << 20)
+/* Of all the files together. */
+#define SIZE_LIMIT (64 << 20)
+#define FILE_COUNT_LIMIT 4096
 #define INCLUDE_DEPTH_LIMIT 8
 /* Slurm keeps the seconds in 16 bits, and the two highest values mean "none". */
 #define SECONDS_UNSET 65534
 
-struct search {
-    const char *directory, *key;
-    struct strv *values;
+struct reading {
+    const char *directory; /* Slurm looks for every relative name beside slurm.conf */
+    struct strv *lines;
+    size_t size;
+    unsigned files;
+    int result;
+    struct error *err;
 };
 
-static void search_line(const struct search *search, const char *line)
+char *slurm_take_value(char *text, const char *key)
 {
-    for (const char *at = line; (at = strcasestr(at, search->key)); at++) {
-        const char *rest = at + strlen(search->key);
+    for (char *at = text; (at = strcasestr(at, key)); at++) {
+        char *rest = at + strlen(key);
         rest += strspn(rest, " \t");
-        if ((at > line && !isblank((unsigned char)at[-1])) || *rest++ != '=')
+        if ((at > text && !isspace((unsigned char)at[-1])) || *rest++ != '=')
             continue;
-        rest += strspn(rest, " \t\"");
-        strv_take(search->values, xstrndup(rest, strcspn(rest, " \t\"")));
+        rest += strspn(rest, " \t");
+        bool quoted = *rest == '"';
+        rest += quoted;
+        size_t length = strcspn(rest, quoted ? "\"" : " \t\r\n");
+        char *value = xstrndup(rest, length);
+        memset(at, ' ', rest + length + (rest[length] == '"') - at);
+        return value;
+    }
+    return NULL;
+}
+
+void slurm_lines_values(const struct strv *lines, const char *key, struct strv *values)
+{
+    STRV_FOREACH(line, lines) {
+        CLEANUP(freep) char *copy = xstrdup(line);
+        for (char *value; (value = slurm_take_value(copy, key));)
+            strv_take(values, value);
     }
 }
 
-static void search_file(const struct search *search, const char *path, unsigned depth);
-
-static void search_included(const struct search *search, char *name, unsigned depth)
+/* %c stands for the cluster's name, which Slurm keeps in lower case. */
+static char *include_pattern(const struct reading *reading, const char *name)
 {
-    /* %c stands for the cluster's name. */
-    for (char *at; (at = strstr(name, "%c"));)
-        memset(at, '*', 2);
+    const char *mark = strstr(name, "%c");
+    if (!mark)
+        return *name == '/' ? xstrdup(name) : xasprintf("%s/%s", reading->directory, name);
+    CLEANUP(strv_done) struct strv clusters = {0};
+    slurm_lines_values(reading->lines, "ClusterName", &clusters);
+    strv_add(&clusters, "*");
+    for (char *at = clusters.items[0]; *at; at++)
+        *at = *at == '%' ? '?' : (char)tolower((unsigned char)*at);
     CLEANUP(freep)
-    char *pattern = *name == '/' ? xstrdup(name) : xasprintf("%s/%s", search->directory, name);
-    CLEANUP(globfree) glob_t found = {0};
-    glob(pattern, 0, NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        search_file(search, found.gl_pathv[i], depth + 1);
+    char *filled = xasprintf("%.*s%s%s", (int)(mark - name), name, clusters.items[0], mark + 2);
+    return include_pattern(reading, filled);
 }
 
-static void search_file(const struct search *search, const char *path, unsigned depth)
+static void read_file(struct reading *reading, const char *path, unsigned depth);
+
+static void read_line(struct reading *reading, char *line, unsigned depth)
+{
+    size_t word = strcspn(line, " \t");
+    if (word != strlen("include") || strncasecmp(line, "include", word) != 0) {
+        strv_add(reading->lines, line);
+        return;
+    }
+    CLEANUP(freep) char *name = xstrndup(text_trim(line + word), PATH_MAX);
+    CLEANUP(freep) char *pattern = include_pattern(reading, name);
+    CLEANUP(globfree) glob_t found = {0};
+    glob(pattern, GLOB_NOMAGIC, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        read_file(reading, found.gl_pathv[i], depth + 1);
+}
+
+/* In place. "\#" is no comment, and a line that ends in a backslash goes on in the next. */
+static char *next_line(char **rest)
+{
+    char *line = *rest, *end = line;
+    for (bool more = true; more && *rest;) {
+        char *part = strsep(rest, "\n");
+        size_t length = 0;
+        while (part[length] && part[length] != '#')
+            length += part[length] == '\\' && part[length + 1] ? 2 : 1;
+        while (length && isspace((unsigned char)part[length - 1]))
+            length--;
+        more = length && part[length - 1] == '\\';
+        end = (char *)memmove(end, part, length - more) + length - more;
+    }
+    *end = '\0';
+    return text_trim(line);
+}
+
+static void read_file(struct reading *reading, const char *path, unsigned depth)
 {
     CLEANUP(freep) char *text = NULL;
-    if (depth > INCLUDE_DEPTH_LIMIT || file_read(path, FILE_LIMIT, &text, NULL, NULL) < 0)
+    size_t size = 0;
+    int r = depth > INCLUDE_DEPTH_LIMIT || ++reading->files > FILE_COUNT_LIMIT
+                ? error_set(reading->err, -ELOOP,
+                            "%s is included over %d deep, or after %d other files; check for a "
+                            "file that includes itself",
+                            path, INCLUDE_DEPTH_LIMIT, FILE_COUNT_LIMIT)
+                : file_read(path, SIZE_LIMIT - reading->size, &text, &size, reading->err);
+    if (r < 0) {
+        reading->result = r;
         return;
-    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-        line = text_trim(strsep(&line, "#"));
-        size_t word = strcspn(line, " \t");
-        if (word == strlen("include") && strncasecmp(line, "include", word) == 0)
-            search_included(search, text_trim(line + word), depth);
-        else
-            search_line(search, line);
     }
+    reading->size += size;
+    for (char *rest = text + (after_prefix(text, "\xef\xbb\xbf") ? 3 : 0); rest;) {
+        char *line = next_line(&rest);
+        if (*line)
+            read_line(reading, line, depth);
+    }
+}
+
+int slurm_conf_read(const char *path, struct strv *lines, struct error *err)
+{
+    CLEANUP(freep) char *copy = xstrdup(path);
+    struct reading reading = {.directory = dirname(copy), .lines = lines, .err = err};
+    read_file(&reading, path, 0);
+    return reading.result;
 }
 
 void slurm_conf_values(const char *path, const char *key, struct strv *values)
 {
-    CLEANUP(freep) char *copy = xstrdup(path);
-    search_file(&(struct search){dirname(copy), key, values}, path, 0);
+    CLEANUP(strv_done) struct strv lines = {0};
+    slurm_conf_read(path, &lines, NULL);
+    slurm_lines_values(&lines, key, values);
 }
 
 int64_t slurm_timeout_usec(const char *seconds)
@@ -73,10 +146,12 @@ int64_t slurm_timeout_usec(const char *seconds)
 
 int64_t slurm_prolog_timeout_usec(const char *path)
 {
+    CLEANUP(strv_done) struct strv lines = {0};
     CLEANUP(strv_done) struct strv values = {0};
-    slurm_conf_values(path, "PrologTimeout", &values);
+    slurm_conf_read(path, &lines, NULL);
+    slurm_lines_values(&lines, "PrologTimeout", &values);
     if (!values.count)
-        slurm_conf_values(path, "PrologEpilogTimeout", &values);
+        slurm_lines_values(&lines, "PrologEpilogTimeout", &values);
     int64_t shortest = SLURM_NO_TIMEOUT;
     STRV_FOREACH(value, &values)
         shortest = MIN(shortest, slurm_timeout_usec(value));

@@ -1,13 +1,23 @@
 /* slurm.conf as a file, for where slurmctld cannot be asked: once for each job, or while it is
- * down. Only libc. */
+ * down. The file may lie on a filesystem that hangs, so a loop reads it only in a fork. Only libc.
+ */
 #pragma once
 
-#include "base/strv.h"
+#include "base/text.h"
 
 #define SLURM_CONF_DEFAULT "/etc/slurm/slurm.conf"
 #define SLURM_NO_TIMEOUT INT64_MAX
 
-/* Adds every value that the file and those it includes give the key, also on a partition's line. */
+/* Adds the file's lines without comments, and those of each included file in its place. After an
+ * error it has the lines of all the files that could be read. */
+int slurm_conf_read(const char *path, struct strv *lines, struct error *err);
+
+/* The first value of KEY=VALUE in the text, which it blanks out there; or NULL. To be freed. */
+char *slurm_take_value(char *text, const char *key);
+
+/* Adds every value that the lines give the key, also on a partition's line. */
+void slurm_lines_values(const struct strv *lines, const char *key, struct strv *values);
+/* The same for a file, as far as it can be read. */
 void slurm_conf_values(const char *path, const char *key, struct strv *values);
 
 /* A prolog timeout as Slurm writes it; SLURM_NO_TIMEOUT for none, and for NULL. */

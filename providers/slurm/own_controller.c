@@ -1,55 +1,65 @@
 #include "providers/slurm/own_controller.h"
 
-#include <libgen.h>
-#include <limits.h>
 #include <sys/mman.h>
 
 #include "base/file.h"
-#include "providers/slurm/hub/output.h"
+#include "providers/slurm/conf_file.h"
 
-#define CONF_LIMIT (64 << 20)
-
-/* What follows the word at the start of the line, in any case; or NULL. */
-static const char *after_word(const char *line, const char *word)
+bool slurm_same_host(const char *listed, const char *host)
 {
-    line += strspn(line, " \t");
-    if (strncasecmp(line, word, strlen(word)) != 0)
-        return NULL;
-    size_t gap = strspn(line + strlen(word), " \t=");
-    return gap ? line + strlen(word) + gap : NULL;
+    CLEANUP(freep) char *names = xstrndup(listed, strcspn(listed, "( \t\r"));
+    for (char *rest = names, *name; (name = strsep(&rest, ","));)
+        if (text_same_host(name, host))
+            return true;
+    return false;
 }
 
-char *slurm_conf_for_backup(const char *text, const char *path, const char *host)
+/* The last value of the key. No line has the key afterwards. */
+static char *take_last(struct strv *lines, const char *key)
 {
-    CLEANUP(freep) char *copy = xstrdup(text);
-    CLEANUP(freep) char *path_copy = xstrdup(path);
-    const char *directory = dirname(path_copy);
+    char *last = NULL;
+    for (size_t i = 0; i < lines->count; i++)
+        for (char *value; (value = slurm_take_value(lines->items[i], key)); last = value)
+            free(last);
+    return last;
+}
+
+int slurm_conf_for_backup(const char *path, const char *host, char **ret, struct error *err)
+{
     CLEANUP(strv_done) struct strv lines = {0};
-    unsigned controllers = 0, rank = 0;
-    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
-        const char *controller = after_word(line, "SlurmctldHost"),
-                   *include = after_word(line, "Include");
-        controllers += controller != NULL;
-        if (controller && !slurm_same_host(controller, host))
-            continue;
-        rank = controller ? controllers : rank;
-        strv_take(&lines, include && *include != '/'
-                              ? xasprintf("Include %s/%s", directory, include)
-                              : xstrdup(line));
+    CLEANUP(strv_done) struct strv controllers = {0};
+    int r = slurm_conf_read(path, &lines, err);
+    if (r < 0)
+        return r;
+    slurm_lines_values(&lines, "SlurmctldHost", &controllers);
+    static const char *const other_keys[] = {"SlurmctldHost", "SlurmctldAddr", "ControlMachine",
+                                             "ControlAddr"};
+    for (size_t i = 0; i < ARRAY_LEN(other_keys); i++)
+        free(take_last(&lines, other_keys[i]));
+
+    /* The keys of old releases, which Slurm still reads. */
+    CLEANUP(freep) char *name = take_last(&lines, "BackupController");
+    CLEANUP(freep) char *address = take_last(&lines, "BackupAddr");
+    if (name && !controllers.count) {
+        strv_add(&controllers, "");
+        strv_take(&controllers, xasprintf("%s(%s)", name, address ?: name));
     }
-    return rank > 1 ? strv_join(&lines, "\n") : NULL;
+
+    size_t rank = 0;
+    while (rank < controllers.count && !slurm_same_host(controllers.items[rank], host))
+        rank++;
+    if (rank > 0 && rank < controllers.count)
+        strv_take(&lines, xasprintf("SlurmctldHost=%s\n", controllers.items[rank]));
+    else
+        strv_done(&lines);
+    *ret = strv_join(&lines, "\n");
+    return 0;
 }
 
-int slurm_conf_open_for_backup(const char *path)
+int slurm_conf_in_memory(const char *text)
 {
-    char host[HOST_NAME_MAX + 1] = "";
-    gethostname(host, HOST_NAME_MAX);
-    CLEANUP(freep) char *text = NULL;
-    if (file_read(path, CONF_LIMIT, &text, NULL, NULL) < 0)
-        return -1;
-    CLEANUP(freep) char *own = slurm_conf_for_backup(text, path, host);
-    int fd = own ? memfd_create("slurm.conf", MFD_CLOEXEC) : -1;
-    if (fd >= 0 && file_write_fd(fd, own, strlen(own)) < 0)
+    int fd = memfd_create("slurm.conf", MFD_CLOEXEC);
+    if (fd >= 0 && file_write_fd(fd, text, strlen(text)) < 0)
         closep(&fd);
     return fd;
 }

@@ -1,12 +1,15 @@
-/* While a primary's machine is dead, each of Slurm's commands spends TCPTimeout on it before it
- * tries the backup. A copy of slurm.conf that names only this host's controller spares the hub that
- * wait. */
+/* Slurm's commands go to the first controller that answers. With a copy of slurm.conf that names
+ * only this host's, they tell whether that one is in charge, since a standby refuses them; nor do
+ * they spend TCPTimeout on a primary whose machine is dead. Only libc. */
 #pragma once
 
-#include "base/base.h"
+#include "base/error.h"
 
-/* That copy of the text of the file at path; NULL unless it lists host as a backup controller. */
-char *slurm_conf_for_backup(const char *text, const char *path, const char *host);
+/* Whether a controller as Slurm lists it, "NAME[,NAME...][(ADDRESS)]", means the host. */
+bool slurm_same_host(const char *listed, const char *host);
 
-/* The same for the file and this host, as a descriptor of a file in memory; -1 for none. */
-int slurm_conf_open_for_backup(const char *path);
+/* That copy of the file at path; "" unless it lists host as a backup controller. */
+int slurm_conf_for_backup(const char *path, const char *host, char **ret, struct error *err);
+
+/* The text as a file in memory, for SLURM_CONF=/proc/PID/fd/N; or -1. */
+int slurm_conf_in_memory(const char *text);

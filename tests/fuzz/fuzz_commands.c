@@ -5,6 +5,7 @@
 #include "providers/htcondor/tasks.h"
 #include "providers/pbs/output.h"
 #include "providers/pbs/tasks.h"
+#include "providers/slurm/hub/facts.h"
 #include "providers/slurm/hub/output.h"
 
 static void on_node(const struct scheduler_node *node, void *count)
@@ -45,11 +46,18 @@ static bool squeue(char *text, UNUSED size_t size)
 
 static bool scontrol(char *text, UNUSED size_t size)
 {
+    CLEANUP(freep) char *records = xstrdup(text);
+    JSON_AUTO json_t *found = json_object();
+    slurm_read_node_records(records, found);
+
+    CLEANUP(freep) char *partitions = xstrdup(strstr(text, "PartitionName=") ?: "");
+    CLEANUP(freep) char *always_on = NULL;
     struct slurm_facts facts;
     struct error err;
     if (slurm_read_facts(text, "ctl", &facts, &err) < 0)
         return false;
     FUZZ_CHECK(*facts.cluster && facts.requeue_delay_usec >= 0);
+    slurm_read_always_on(&facts, partitions, &always_on, &err);
     return true;
 }
 

@@ -2,32 +2,22 @@
 #include "providers/slurm/doctor/doctor.h"
 
 #include <libgen.h>
-#include <limits.h>
 #include <pwd.h>
 #include <sys/stat.h>
 
-#include "io/child.h"
 #include "providers/slurm/conf_file.h"
+#include "providers/slurm/hub/commands.h"
+#include "providers/slurm/own_controller.h"
 
-#define OUTPUT_LIMIT (16 << 20)
 #define RESUME_TIMEOUT_DEFAULT 60
 
 char *slurm_view_ask(const struct slurm_view *view, const char *const *words, struct error *err)
 {
-    struct doctor *doctor = view->doctor;
-    const char *directory = view->settings.bin_dir, *conf = view->settings.conf;
-    CLEANUP(strv_done) struct strv argv = {0};
-    strv_take(&argv, directory ? xasprintf("%s/%s", directory, *words) : xstrdup(*words));
-    while (*++words)
-        strv_add(&argv, *words);
-    const char *env[] = {"SINFO_PARTITION",
-                         conf ? doctor_text(doctor, "SLURM_CONF=%s", conf) : NULL, NULL};
-    struct child_spec spec = {.argv = strv_items(&argv),
-                              .env = env,
-                              .timeout_usec = view->settings.timeout_usec,
-                              .output_limit = OUTPUT_LIMIT};
+    CLEANUP(runner_done) struct runner runner;
+    slurm_runner_init(&runner, NULL, &view->settings);
     CLEANUP(freep) char *output = NULL;
-    return child_run(&spec, &output, err) < 0 ? NULL : doctor_text(doctor, "%s", output);
+    return runner_ask(&runner, words, &output, err) < 0 ? NULL
+                                                        : doctor_text(view->doctor, "%s", output);
 }
 
 void slurm_view_values(const struct slurm_view *view, const char *key, struct strv *values)
@@ -81,9 +71,9 @@ const char *slurm_sibling(struct doctor *doctor, const char *name)
 static unsigned installed_release(const struct slurm_view *view)
 {
     struct error err;
-    const char *text = slurm_view_ask(view, (const char *[]){"scontrol", "--version", NULL}, &err);
+    const char *text = slurm_view_ask(view, ARGV("scontrol", "--version"), &err);
     if (!text)
-        text = slurm_view_ask(view, (const char *[]){"slurmd", "-V", NULL}, &err);
+        text = slurm_view_ask(view, ARGV("slurmd", "-V"), &err);
     if (!text)
         return 0;
     char *end;
@@ -107,7 +97,7 @@ static void view_ask_controller(struct slurm_view *view)
 {
     struct error err;
     view->installed = installed_release(view);
-    view->live = slurm_view_ask(view, (const char *[]){"scontrol", "show", "config", NULL}, &err);
+    view->live = slurm_view_ask(view, ARGV("scontrol", "show", "config"), &err);
     if (view->live) {
         const char *file = slurm_view_value(view, "SLURM_CONF");
         view->file = *file ? file : view->file;
@@ -196,16 +186,14 @@ static void examine_node(struct doctor *doctor)
 static int is_controller(struct doctor *doctor)
 {
     struct slurm_view view;
-    char host[HOST_NAME_MAX + 1] = "";
     CLEANUP(strv_done) struct strv names = {0};
-    if (!view_open(doctor, &view) || gethostname(host, HOST_NAME_MAX) < 0)
+    if (!view_open(doctor, &view))
         return -EINVAL;
     slurm_view_values(&view, "SlurmctldHost", &names);
     slurm_view_values(&view, "ControlMachine", &names);
-    size_t length = strcspn(host, ".");
+    slurm_view_values(&view, "BackupController", &names);
     STRV_FOREACH(name, &names)
-        if ((strncmp(name, host, length) == 0 && strchr(".(", name[length])) ||
-            after_prefix(name, "localhost"))
+        if (slurm_same_host(name, HOST_NAME) || after_prefix(name, "localhost"))
             return 1;
     return names.count ? 0 : -ENOENT;
 }

@@ -5,6 +5,7 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include "base/text.h"
 #include "io/clock.h"
 #include "providers/slurm/own_controller.h"
 
@@ -52,7 +53,10 @@ static bool is_silent(const char *bin_dir, int conf_fd, int64_t deadline_usec)
 
 void slurm_outwait_handback(const char *conf_path, const char *bin_dir, int64_t deadline_usec)
 {
-    CLEANUP(closep) int conf_fd = slurm_conf_open_for_backup(conf_path);
+    CLEANUP(freep) char *text = NULL;
+    if (slurm_conf_for_backup(conf_path, HOST_NAME, &text, NULL) < 0 || !*text)
+        return;
+    CLEANUP(closep) int conf_fd = slurm_conf_in_memory(text);
     while (conf_fd >= 0 && clock_monotonic_usec() < deadline_usec &&
            is_silent(bin_dir, conf_fd, deadline_usec))
         continue;

@@ -1,8 +1,9 @@
 #include "providers/slurm/hub/output.h"
 
-#include "base/hostlist.h"
+#include <ctype.h>
 
-#define REQUEUE_DELAY_DEFAULT_SECONDS 120
+#include "base/hostlist.h"
+#include "providers/slurm/conf_file.h"
 
 /* A width of 0 cuts nothing. Free text comes last. Without -N, like nodes share a line. */
 const char slurm_sinfo_format[] = "NodeList:0|,StateComplete:0|,CPUs:0|,Memory:0|,Gres:0|,Reason:0";
@@ -94,6 +95,7 @@ int slurm_read_nodes(char *text, scheduler_node_fn *each, void *arg, struct erro
             .drained = has_flag(state, "drain") || has_flag(state, "fail"),
             .rebooting = has_flag(state, "reboot_requested") || has_flag(state, "reboot_issued"),
             .silent = has_flag(state, "not_responding") || has_flag(state, "unknown"),
+            .invalid = has_flag(state, "invalid_reg"),
             .state = state,
             .reason = *field[REASON] && !strcaseeq(field[REASON], "none") ? field[REASON] : NULL,
             .cpus = (unsigned)leading_number(field[CPUS]),
@@ -106,6 +108,53 @@ int slurm_read_nodes(char *text, scheduler_node_fn *each, void *arg, struct erro
         }
     }
     return check_understood("sinfo", fitting, stray, err);
+}
+
+/* "   Reason=TEXT [USER@TIME]" has a line to itself. */
+static char *record_reason(const char *record)
+{
+    const char *start = strstr(record, "\n   Reason=");
+    if (!start)
+        return xstrdup("");
+    start += strlen("\n   Reason=");
+    char *reason = xstrndup(start, strcspn(start, "\n")), *stamp = strrchr(reason, '[');
+    if (stamp && strchr(stamp, '@'))
+        *stamp = '\0';
+    return reason;
+}
+
+static void read_record(char *record, json_t *found)
+{
+    CLEANUP(freep) char *reason = record_reason(record);
+    CLEANUP(freep) char *name = slurm_take_value(record, "NodeName");
+    CLEANUP(freep) char *state = slurm_take_value(record, "State");
+    CLEANUP(freep) char *cpus = slurm_take_value(record, "CPUTot");
+    CLEANUP(freep) char *memory = slurm_take_value(record, "RealMemory");
+    CLEANUP(freep) char *gres = slurm_take_value(record, "Gres");
+    if (!name || !text_is_name(name) || is_empty(state) || !cpus || !memory)
+        return;
+    for (char *at = state; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    CLEANUP(freep)
+    char *line = xasprintf("%s|%s|%s|%s|%s|%s", name, state, cpus, memory, gres ?: "", reason);
+    json_object_set_new(found, name, json_text(line, strlen(line)));
+}
+
+void slurm_read_node_records(char *text, json_t *found)
+{
+    /* A record's further lines are indented. */
+    for (char *record = text, *end; *record; record = end) {
+        for (end = strchrnul(record, '\n'); *end && end[1] == ' ';)
+            end = strchrnul(end + 1, '\n');
+        if (*end)
+            *end++ = '\0';
+        char *name = (char *)after_prefix(record, "Node ");
+        char *rest = name ? strchr(name, ' ') : NULL;
+        if (streq(rest, " not found"))
+            json_object_set_new(found, strsep(&name, " "), json_null());
+        else if (after_prefix(record, "NodeName="))
+            read_record(record, found);
+    }
 }
 
 static enum job_state job_state_of(const char *word)
@@ -202,50 +251,5 @@ int slurm_read_quiet(const char *text, struct error *err)
         if (!after_prefix(value + strspn(value, " "), "0\n"))
             return error_set(err, -EBUSY, "sdiag does not show '%s 0'", counters[i] + 1);
     }
-    return 0;
-}
-
-static void read_option(const char *list, const char *option, int64_t *usec)
-{
-    const char *found = strcasestr(list, option);
-    if (found)
-        *usec = seconds_to_usec(found + strlen(option));
-}
-
-bool slurm_same_host(const char *listed, const char *host)
-{
-    size_t length = strcspn(listed, ".(# \t\r");
-    return length == strcspn(host, ".") && strncasecmp(listed, host, length) == 0;
-}
-
-int slurm_read_facts(char *text, const char *host, struct slurm_facts *ret, struct error *err)
-{
-    struct slurm_facts facts = {.requeue_delay_usec = -1};
-    int64_t credential_usec = REQUEUE_DELAY_DEFAULT_SECONDS * USEC_PER_SEC;
-    unsigned controllers = 0;
-    bool found_up = false;
-    for (char *line; (line = strsep(&text, "\n"));) {
-        /* "Slurmctld(backup) at HOST is UP", in their order of rank. A standby is up too. */
-        const char *controller = after_prefix(line, "Slurmctld(") ? strstr(line, ") at ") : NULL;
-        controllers += controller != NULL;
-        if (controller && !found_up && (found_up = strstr(controller, " is UP")))
-            facts.in_charge = slurm_same_host(controller + strlen(") at "), host);
-        const char *key = text_trim(strsep(&line, "=")), *value = line ? text_trim(line) : "";
-        if (streq(key, "ClusterName"))
-            snprintf(facts.cluster, sizeof facts.cluster, "%s", value);
-        else if (streq(key, "ResumeProgram"))
-            facts.resumes_by_muster = streq(strrchr(value, '/'), "/muster-resume");
-        else if (streq(key, "AuthInfo"))
-            read_option(value, "cred_expire=", &credential_usec);
-        else if (streq(key, "SchedulerParameters"))
-            read_option(value, "requeue_delay=", &facts.requeue_delay_usec);
-    }
-    if (!text_is_name(facts.cluster))
-        return error_set(err, -EBADMSG,
-                         "scontrol show config gave no usable ClusterName; set it in slurm.conf");
-    facts.in_charge |= controllers <= 1;
-    if (facts.requeue_delay_usec < 0)
-        facts.requeue_delay_usec = credential_usec;
-    *ret = facts;
     return 0;
 }

@@ -1,12 +1,16 @@
 #include "providers/slurm/hub/scheduler.h"
 
-#include <limits.h>
-
-#include "providers/slurm/hub/calls.h"
+#include "base/hostlist.h"
+#include "providers/slurm/hub/commands.h"
 #include "providers/slurm/hub/output.h"
 
 /* With more ids than this, listing every job is no slower, and the command line stays short. */
 #define IDS_LIMIT 500
+#define NAMES_PER_COMMAND 500
+/* Each hidden node takes a command of its own. */
+#define HIDDEN_LIMIT 8
+
+#define SINFO "sinfo", "--all", "--local", "--noheader", "-O", slurm_sinfo_format
 
 static const struct config_key keys[] = {
     CONFIG_KEY(struct slurm_settings, bin_dir, NULL, config_path),
@@ -17,83 +21,143 @@ static const struct config_key keys[] = {
 
 const struct config_section slurm_section = {"slurm", keys, sizeof(struct slurm_settings)};
 
-static int read_facts(struct call *call, char *output, struct error *err)
+static int on_nodes(struct query *query, const struct child_result *result, struct error *err)
 {
-    char host[HOST_NAME_MAX + 1] = "";
-    gethostname(host, HOST_NAME_MAX);
-    struct slurm_facts facts;
-    int r = slurm_read_facts(output, host, &facts, err);
-    if (r < 0)
-        return r;
-    call->slurm->requeue_delay_usec = facts.requeue_delay_usec;
-    call->each.facts(&(struct scheduler_facts){.cluster = facts.cluster,
-                                               .in_charge = facts.in_charge,
-                                               .resumes_by_muster = facts.resumes_by_muster},
-                     call->arg);
-    return 0;
-}
-
-static void describe(void *self, scheduler_facts_fn *each, scheduler_done_fn *done, void *arg)
-{
-    struct call *call = call_new(self, WORDS("scontrol", "show", "config"), done, arg);
-    call->read = read_facts;
-    call->each.facts = each;
-    call_start(call);
-}
-
-static int read_nodes(struct call *call, char *output, struct error *err)
-{
-    return slurm_read_nodes(output, call->each.node, call->arg, err);
+    return slurm_read_nodes(result->output, query->each.node, query->arg, err);
 }
 
 static void list_nodes(void *self, scheduler_node_fn *each, scheduler_done_fn *done, void *arg)
 {
-    struct call *call =
-        call_new(self, WORDS("sinfo", "--all", "--local", "--noheader", "-O", slurm_sinfo_format),
-                 done, arg);
-    call->read = read_nodes;
-    call->each.node = each;
-    call_start(call);
+    struct query *query = query_new(self, LANE_READ, done, arg);
+    query->each.node = each;
+    query_run(query, ARGV(SINFO), NULL, on_nodes);
 }
 
-static int read_jobs(struct call *call, char *output, struct error *err)
+/* find_nodes keeps what it has learnt of each name as slurm_read_node_records() does. */
+static int pass_found(struct query *query, struct error *err)
 {
-    return slurm_read_jobs(output, call->slurm->requeue_delay_usec, call->each.job, call->arg, err);
+    CLEANUP(strv_done) struct strv lines = {0};
+    STRV_FOREACH(name, &query->ids)
+        strv_add(&lines, json_get_string(query->kept, name) ?: "");
+    CLEANUP(freep) char *text = strv_join(&lines, "\n");
+    return slurm_read_nodes(text, query->each.node, query->arg, err);
+}
+
+static query_step_fn on_hidden;
+
+/* Without PrivateData=cloud, 22.05 shows a cloud node that is off only to sinfo, and only alone. */
+static int ask_for_hidden(struct query *query, struct error *err)
+{
+    for (; query->position < query->ids.count; query->position++) {
+        const char *name = query->ids.items[query->position];
+        if (!json_get_string(query->kept, name)) {
+            query_run(query, ARGV(SINFO, "--nodes", name), NULL, on_hidden);
+            return 0;
+        }
+    }
+    return pass_found(query, err);
+}
+
+static int on_hidden(struct query *query, const struct child_result *result, struct error *err)
+{
+    const char *name = query->ids.items[query->position++];
+    for (char *rest = result->output, *line; (line = strsep(&rest, "\n"));)
+        if (after_prefix(line, name) && line[strlen(name)] == '|')
+            json_object_set_new(query->kept, name, json_text(line, strlen(line)));
+    return ask_for_hidden(query, err);
+}
+
+static query_step_fn on_records;
+
+static void ask_for_records(struct query *query)
+{
+    const struct strv batch = {.items = query->ids.items + query->position,
+                               .count = MIN(query->ids.count - query->position, NAMES_PER_COMMAND)};
+    query->position += batch.count;
+    CLEANUP(freep) char *names = hostlist_format(&batch);
+    query_try(query, ARGV("scontrol", "--all", "--local", "show", "nodes", names), NULL,
+              on_records);
+}
+
+/* scontrol fails if any node is unknown, so what counts is that it accounts for every name. */
+static int on_records(struct query *query, const struct child_result *result, struct error *err)
+{
+    if (result->exit_code < 0)
+        return query_check(result, err);
+    slurm_read_node_records(result->output, query->kept);
+    size_t missing = 0;
+    for (size_t i = 0; i < query->position; i++) {
+        const json_t *line = json_object_get(query->kept, query->ids.items[i]);
+        if (!line && result->failure)
+            return query_check(result, err);
+        if (!line)
+            return error_set(err, -EBADMSG,
+                             "scontrol show nodes neither shows %s nor says that it is not found; "
+                             "check that it is Slurm 22.05 or later",
+                             query->ids.items[i]);
+        missing += json_is_null(line);
+    }
+    if (query->position < query->ids.count) {
+        ask_for_records(query);
+        return 0;
+    }
+    query->position = 0;
+    return missing <= HIDDEN_LIMIT ? ask_for_hidden(query, err) : pass_found(query, err);
+}
+
+static void find_nodes(void *self, const struct strv *names, scheduler_node_fn *each,
+                       scheduler_done_fn *done, void *arg)
+{
+    struct query *query = query_new(self, LANE_READ, done, arg);
+    query->each.node = each;
+    query->kept = must(json_object());
+    strv_extend(&query->ids, names);
+    if (names->count)
+        ask_for_records(query);
+    else /* this only puts off the answer */
+        query_run(query, ARGV("scontrol", "--version"), NULL, NULL);
+}
+
+/* squeue fails when it is asked for one job, and that job has been purged. */
+static int on_jobs(struct query *query, const struct child_result *result, struct error *err)
+{
+    if (result->failure && !strstr(result->tail, "Invalid job id"))
+        return query_check(result, err);
+    return slurm_read_jobs(result->output, slurm_of(query)->requeue_delay_usec, query->each.job,
+                           query->arg, err);
 }
 
 static void list_jobs(void *self, const struct job_filter *filter, scheduler_job_fn *each,
                       scheduler_done_fn *done, void *arg)
 {
-    struct call *call =
-        call_new(self, WORDS("squeue", "--all", "--local", "--noheader", "-O", slurm_squeue_format),
-                 done, arg);
-    call->read = read_jobs;
-    call->each.job = each;
+    CLEANUP(strv_done) struct strv more = {0};
     if (filter->nodes)
-        strv_take(&call->argv, xasprintf("--nodelist=%s", filter->nodes));
+        strv_take(&more, xasprintf("--nodelist=%s", filter->nodes));
     else
-        strv_add(&call->argv, filter->ids ? "--states=all" : "--states=configuring");
+        strv_add(&more, filter->ids ? "--states=all" : "--states=configuring");
     if (filter->ids && filter->ids->count <= IDS_LIMIT) {
         CLEANUP(freep) char *ids = strv_join(filter->ids, ",");
-        strv_take(&call->argv, xasprintf("--jobs=%s", ids));
+        strv_take(&more, xasprintf("--jobs=%s", ids));
     }
-    call_start(call);
+    struct query *query = query_new(self, LANE_READ, done, arg);
+    query->each.job = each;
+    query_try(query, ARGV("squeue", "--all", "--local", "--noheader", "-O", slurm_squeue_format),
+              &more, on_jobs);
 }
 
-static int read_quiet(UNUSED struct call *call, char *output, struct error *err)
+static int on_statistics(UNUSED struct query *query, const struct child_result *result,
+                         struct error *err)
 {
-    return slurm_read_quiet(output, err);
+    return slurm_read_quiet(result->output, err);
 }
 
 static void check_quiet(void *self, scheduler_done_fn *done, void *arg)
 {
-    struct call *call = call_new(self, WORDS("sdiag"), done, arg);
-    call->read = read_quiet;
-    call_start(call);
+    query_run(query_new(self, LANE_READ, done, arg), ARGV("sdiag"), NULL, on_statistics);
 }
 
-static struct call *node_update(struct slurm *slurm, const struct scheduler_action *action,
-                                scheduler_done_fn *done, void *arg)
+/* scontrol gives the addresses to the nodes in the order in which both are written. */
+static void update_nodes(struct query *query, const struct scheduler_action *action)
 {
     static const char *const changes[] = {
         [SCHEDULER_DRAIN] = "state=drain",
@@ -101,16 +165,16 @@ static struct call *node_update(struct slurm *slurm, const struct scheduler_acti
         [SCHEDULER_POWER_DOWN] = "state=power_down_force",
         [SCHEDULER_RETURN] = "state=resume",
     };
-    struct call *call = call_new(slurm, WORDS("scontrol", "update"), done, arg);
-    strv_take(&call->argv, xasprintf("nodename=%s", action->target));
+    CLEANUP(strv_done) struct strv more = {0};
+    strv_take(&more, xasprintf("nodename=%s", action->target));
     if (action->verb == SCHEDULER_SET_ADDRESS) {
-        strv_take(&call->argv, xasprintf("nodeaddr=%s", action->text));
-        return call;
+        strv_take(&more, xasprintf("nodeaddr=%s", action->text));
+    } else {
+        strv_add(&more, changes[action->verb]);
+        if (action->text)
+            strv_take(&more, xasprintf("reason=%s", action->text));
     }
-    strv_add(&call->argv, changes[action->verb]);
-    if (action->text)
-        strv_take(&call->argv, xasprintf("reason=%s", action->text));
-    return call;
+    query_run(query, ARGV("scontrol", "update"), &more, NULL);
 }
 
 /* One task of an array has the array's own id, which to Slurm's commands means every task. */
@@ -122,19 +186,22 @@ static const char *job_spelling(const struct scheduler_action *action)
 static void act(void *self, const struct scheduler_action *action, scheduler_done_fn *done,
                 void *arg)
 {
-    struct slurm *slurm = self;
-    struct call *call;
+    struct query *query = query_new(self, LANE_CHANGE, done, arg);
     if (action->verb == SCHEDULER_SIGNAL_JOB) {
-        call = call_new(slurm,
-                        WORDS("scancel", "--full", "--signal", action->text, job_spelling(action)),
-                        done, arg);
+        query_run(query, ARGV("scancel", "--full", "--signal", action->text, job_spelling(action)),
+                  NULL, NULL);
     } else if (action->verb == SCHEDULER_MAKE_ELIGIBLE) {
         CLEANUP(freep) char *job = xasprintf("jobid=%s", job_spelling(action));
-        call = call_new(slurm, WORDS("scontrol", "update", job, "starttime=now"), done, arg);
+        query_run(query, ARGV("scontrol", "update", job, "starttime=now"), NULL, NULL);
     } else {
-        call = node_update(slurm, action, done, arg);
+        update_nodes(query, action);
     }
-    call_start(call);
+}
+
+/* A question that reached a standby would sleep for half of SlurmctldTimeout. */
+static void ask_again(void *self)
+{
+    runner_restart_reads(self);
 }
 
 static int create(sd_event *loop, struct config *config, void **ret, struct error *err)
@@ -154,10 +221,11 @@ const struct scheduler slurm_scheduler = {
     .name = "slurm",
     .create = create,
     .destroy = slurm_free,
-    .describe = describe,
+    .describe = slurm_describe,
     .list_nodes = list_nodes,
     .list_jobs = list_jobs,
-    .ask_again = slurm_ask_again,
+    .find_nodes = find_nodes,
+    .ask_again = ask_again,
     .check_quiet = check_quiet,
     .act = act,
 };

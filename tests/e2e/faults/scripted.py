@@ -92,6 +92,7 @@ class ScriptedSlurm:
         self.nodes, self.jobs = {}, {}
         self.config = {"ClusterName": "lab", "SuspendTime": "3600 sec", "SuspendExcNodes": "(null)",
                        "SuspendExcParts": "(null)", "SuspendProgram": "/site/suspend", "ResumeProgram": "/site/resume"}
+        self.partitions = {}  # A name, and its nodes followed by any further settings.
         self.standby = False
         self.calls, self.done = [], []
         self.running = self.most_at_once = 0
@@ -195,6 +196,8 @@ class ScriptedSlurm:
             return ping
         if rest == ["config"]:
             return "".join(f"{key:<23} = {value}\n" for key, value in self.config.items()) + "\n" + ping
+        if rest == ["partitions"]:
+            return "".join(f"PartitionName={name} Nodes={nodes}\n" for name, nodes in self.partitions.items())
         if rest[0] not in ("node", "nodes"):
             raise LookupError(f"the scripted Slurm has no 'scontrol {verb} {rest[0]}'")
         gap = " " if {"-o", "--oneliner"} & set(words) else "\n   "
@@ -202,7 +205,7 @@ class ScriptedSlurm:
 
     def _show_node(self, name, gap):
         if name not in self.nodes:
-            raise LookupError(f"Node {name} not found")
+            return f"Node {name} not found\n"
         node = self.nodes[name]
         lines = [f"NodeName={name} CoresPerSocket=1", "CPUAlloc=0 CPUEfctv=1 CPUTot=1", "Gres=(null)",
                  "RealMemory=500 AllocMem=0", f"State={node.state_text().upper()} ThreadsPerCore=1"]

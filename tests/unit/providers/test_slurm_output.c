@@ -1,7 +1,6 @@
 #include "support.h"
 
 #include "providers/slurm/hub/output.h"
-#include "providers/slurm/own_controller.h"
 
 static void note_node(const struct scheduler_node *node, void *notes)
 {
@@ -56,37 +55,6 @@ static void only_slurms_own_delay_counts_as_the_requeue_delay(UNUSED void **stat
     assert_string_equal(all, "7_3#1 w; 11#2 p delayed; 12#2 p; 13#2 p; 14#1 p; 15#2 c; 16#1 e");
 }
 
-static struct slurm_facts facts_at(const char *host, const char *lines)
-{
-    CLEANUP(freep) char *text = xasprintf("ClusterName = c1\n%s", lines);
-    struct slurm_facts facts;
-    assert_int_equal(slurm_read_facts(text, host, &facts, NULL), 0);
-    assert_string_equal(facts.cluster, "c1");
-    return facts;
-}
-
-static void the_first_controller_that_is_up_is_in_charge(UNUSED void **state)
-{
-    const char *both = "Slurmctld(primary) at ctl is UP\nSlurmctld(backup) at ctl2 is UP\n";
-    const char *taken_over = "Slurmctld(primary) at ctl is DOWN\nSlurmctld(backup) at ctl2 is UP\n";
-    assert_true(facts_at("ctl.example.internal", both).in_charge);
-    assert_false(facts_at("ctl2", both).in_charge);
-    assert_false(facts_at("ctl", taken_over).in_charge);
-    assert_true(facts_at("ctl2", taken_over).in_charge);
-    assert_true(facts_at("any", "Slurmctld(primary) at localhost is UP\n").in_charge);
-}
-
-static void the_requeue_delay_follows_the_configuration(UNUSED void **state)
-{
-    assert_int_equal(facts_at("a", "").requeue_delay_usec, 120 * USEC_PER_SEC);
-    assert_int_equal(facts_at("a", "AuthInfo = socket=/m,cred_expire=30\n").requeue_delay_usec,
-                     30 * USEC_PER_SEC);
-    assert_int_equal(
-        facts_at("a", "AuthInfo = cred_expire=30\nSchedulerParameters = requeue_delay=0\n")
-            .requeue_delay_usec,
-        0);
-}
-
 static void only_two_counts_of_zero_are_quiet(UNUSED void **state)
 {
     assert_int_equal(slurm_read_quiet("*\nAgent queue size:     0\nAgent count:   0\n", NULL), 0);
@@ -95,28 +63,33 @@ static void only_two_counts_of_zero_are_quiet(UNUSED void **state)
     assert_true(slurm_read_quiet("", NULL) < 0);
 }
 
-static void a_backup_gets_a_configuration_that_names_it_alone(UNUSED void **state)
+static void records_are_read_as_sinfo_would_show_them(UNUSED void **state)
 {
-    const char *text = "SlurmctldHost=ctl(10.0.0.1)\n slurmctldhost = ctl2 # backup\ninclude "
-                       "nodes.conf\nInclude /x\n";
-    CLEANUP(freep)
-    char *own = slurm_conf_for_backup(text, "/etc/slurm/slurm.conf", "ctl2.internal");
+    char text[] = "Node gone not found\n"
+                  "NodeName=w1 Arch=x86_64 CoresPerSocket=1 \n"
+                  "   CPUAlloc=0 CPUEfctv=1 CPUTot=8 CPULoad=0.86\n"
+                  "   Gres=gpu:2\n"
+                  "   RealMemory=500 AllocMem=0\n"
+                  "   State=IDLE+DRAIN+INVALID_REG ThreadsPerCore=1\n"
+                  "   Reason=a b=c [x] [slurm@1798370931]\n"
+                  "   Comment=x State=DOWN\n\n"
+                  "NodeName=cut Arch=x86_64\n"
+                  "ClusterName = c1\n";
+    JSON_AUTO json_t *found = json_object();
+    slurm_read_node_records(text, found);
+    CLEANUP(freep) char *all = json_to_line(found);
     assert_string_equal(
-        own, " slurmctldhost = ctl2 # backup\nInclude /etc/slurm/nodes.conf\nInclude /x\n");
-    assert_null(slurm_conf_for_backup(text, "/etc/slurm/slurm.conf", "ctl"));
-    assert_null(slurm_conf_for_backup(text, "/etc/slurm/slurm.conf", "login"));
+        all, "{\"gone\":null,\"w1\":\"w1|idle+drain+invalid_reg|8|500|gpu:2|a b=c [x] \"}");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(only_two_counts_of_zero_are_quiet),
-        cmocka_unit_test(a_backup_gets_a_configuration_that_names_it_alone),
+        cmocka_unit_test(records_are_read_as_sinfo_would_show_them),
         cmocka_unit_test(nodes_are_read_with_every_flag),
         cmocka_unit_test(another_format_is_an_error_and_not_an_empty_cluster),
         cmocka_unit_test(only_slurms_own_delay_counts_as_the_requeue_delay),
-        cmocka_unit_test(the_first_controller_that_is_up_is_in_charge),
-        cmocka_unit_test(the_requeue_delay_follows_the_configuration),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,37 @@
+/* Where the hub's commands go, and which controller is in charge. */
+#pragma once
+
+#include "api/runner.h"
+#include "providers/slurm/hub/scheduler.h"
+
+struct slurm {
+    struct runner runner; /* first, so that a query leads here */
+    struct slurm_settings settings;
+    int64_t requeue_delay_usec;
+
+    /* What slurm_read_always_on() last gave, when, and for which settings. */
+    char *always_on, *always_on_for;
+    int64_t always_on_usec;
+
+    /* For a backup: see own_controller.h. */
+    bool direct; /* it is in charge, and commands go to it alone */
+    bool probing;
+    struct timer slow_timer;
+    int64_t next_probe_usec;
+    char *reported_conf;
+    int own_conf_fd;
+};
+
+static inline struct slurm *slurm_of(const struct query *query)
+{
+    return (struct slurm *)query->runner;
+}
+
+/* Prepares to run Slurm's commands; loop may be NULL. */
+void slurm_runner_init(struct runner *runner, sd_event *loop,
+                       const struct slurm_settings *settings);
+
+struct slurm *slurm_new(sd_event *loop, const struct slurm_settings *settings);
+void slurm_free(void *self);
+
+void slurm_describe(void *self, scheduler_facts_fn *each, scheduler_done_fn *done, void *arg);
