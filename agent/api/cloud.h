@@ -44,11 +44,12 @@ struct cloud_document {
 #define NOTICE_REBALANCE "rebalance"
 
 struct cloud_notice {
-    const char *kind; /* NOTICE_... */
-    /* A notice is reported once in a boot for each id. With NULL, once in a while. */
-    const char *id;
+    const char *kind; /* NOTICE_...; all notices of one kind must come from one document */
+    const char *id;   /* tells it from another of its kind; may be NULL */
     const char *detail;
     int64_t in_usec; /* negative if no time was given */
+    bool estimated;  /* in_usec is the usual warning, and does not count down */
+    bool lingers;    /* a later boot may see it too, so it only continues a notice of this boot */
 };
 
 /* One reading of a watched document. */
@@ -60,7 +61,8 @@ struct cloud_reading {
     void *arg;
 };
 
-/* A document that carries notices. 404 means that there is none. */
+/* A document that carries notices. 404 means that there is none. A reading that finds fewer than
+ * before withdraws the rest, so parse must fail on a body that does not say. */
 struct cloud_watch {
     const char *path;
     int64_t interval_usec; /* between polls */

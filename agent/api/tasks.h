@@ -16,7 +16,8 @@ struct task_context {
      * setup_usec is how long before that the node was handed the job; 0 if not known. */
     void (*started)(const char *job, const char *step, int64_t uptime_usec, int64_t setup_usec,
                     void *arg);
-    void (*idle)(void *arg); /* nothing runs here any more; a watcher need not tell */
+    void (*idle)(void *arg);  /* nothing runs here any more; a watcher need not tell */
+    void (*ended)(void *arg); /* a job has left the list of those that run; the same */
     void *arg;
 };
 
@@ -31,12 +32,17 @@ struct task_watcher {
 
     /* The rest is optional. */
 
-    /* Adds the ids of the jobs that run here now. */
-    void (*running)(void *self, struct strv *jobs);
+    /* Adds the ids of the jobs that run here now. Returns true only if no other job can have a
+     * process here, since the hub then lets such a job start elsewhere. */
+    bool (*running)(void *self, struct strv *jobs);
 
     /* Whether the daemon would find what it needs if it started now. It runs in a fork and may
      * block. own_start: the agent runs the command itself, so no init system orders it. */
     bool (*can_start)(const struct strv *command, bool own_start, struct error *why_not);
+
+    /* Whether a daemon that failed after ran_usec did so for want of its controller. It runs in a
+     * fork and may block. */
+    bool (*lacks_controller)(const struct strv *command, int64_t ran_usec);
 
     /* For options from metadata: the variable through which the unit takes them, the files in which
      * a site sets it (ended by NULL), and the option that gives the daemon its node's name. */

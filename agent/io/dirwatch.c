@@ -120,6 +120,11 @@ struct dirwatch *dirwatch_new(sd_event *loop, const char *path, uint32_t mask, d
     return watch;
 }
 
+bool dirwatch_active(const struct dirwatch *watch)
+{
+    return watch->arrived;
+}
+
 void dirwatch_free(struct dirwatch *watch)
 {
     if (!watch)

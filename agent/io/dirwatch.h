@@ -15,4 +15,7 @@ typedef void dirwatch_fn(const char *name, uint32_t mask, void *arg);
  * are reported before this returns. A failure is logged, and tried again. */
 struct dirwatch *dirwatch_new(sd_event *loop, const char *path, uint32_t mask, dirwatch_fn *changed,
                               void *arg);
+/* Whether the directory exists and is being watched. */
+bool dirwatch_active(const struct dirwatch *watch);
+
 void dirwatch_free(struct dirwatch *watch); /* takes NULL */

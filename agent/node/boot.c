@@ -15,7 +15,7 @@
 #include "node/reporter.h"
 #include "node/sampler.h"
 #include "node/systemd.h"
-#include "proto/event.h"
+#include "proto/wire.h"
 
 #define NOTE_READY "ready"
 #define NOTE_INSTANCE "instance_id"
@@ -27,18 +27,17 @@
 #define JOURNAL_TIMEOUT_USEC USEC_PER_SEC
 #define TIMES_TIMEOUT_USEC (30 * USEC_PER_SEC)
 #define STATE_TIMEOUT_USEC USEC_PER_SEC
-#define NOTICE_REPEAT_USEC (5 * USEC_PER_MINUTE)
 #define UNHEARD_USEC (250 * USEC_PER_MSEC)
 #define REGISTERING_USEC (5 * USEC_PER_SEC)
 #define TEXT_LIMIT 512
 
-enum phase { IDENTIFYING, CHECKING, STARTING, READY, FAILED, STOPPING };
+enum phase { IDENTIFYING, CHECKING, REGISTERING, STARTING, READY, FAILED, STOPPING };
 
 struct boot {
     struct node *node;
     enum boot_kind kind;
     enum phase phase;
-    bool was_ready, had_task, doomed, shutting_down;
+    bool was_ready, shutting_down;
     unsigned stop_steps;
     int64_t began_usec, identified_usec;
     struct cloud_identity identity;
@@ -110,11 +109,28 @@ static void fail(struct boot *boot, const char *reason, const struct check_resul
     boot->journal_child = fork_for(boot, print_journal, JOURNAL_TIMEOUT_USEC, on_journal);
 }
 
+static void announce_ready(struct boot *boot)
+{
+    boot->phase = READY;
+    spool_note(boot->node->spool, NOTE_READY, json_true());
+    const struct resources present = resources_present();
+    emit(boot, EVENT_READY,
+         json_pack("{sI sI}", "cpus", (json_int_t)present.cpus, "memory_mb",
+                   (json_int_t)present.memory_mb),
+         SEND_NOW);
+    sd_notify(0, "STATUS=Ready");
+}
+
 static void on_task(const char *job, const char *step, int64_t uptime_usec, int64_t setup_usec,
                     void *arg)
 {
     struct boot *boot = arg;
-    boot->had_task = true;
+    if (boot->phase == FAILED) { /* the daemon has come back, by systemd or by hand */
+        child_cancel(TAKE(boot->journal_child));
+        json_decref(TAKE(boot->failure));
+        announce_ready(boot);
+    }
+    daemon_hands_off(boot->node->daemon);
     json_t *data = must(json_pack("{so so}", "job", json_text(job, TEXT_LIMIT), "step",
                                   json_text(step, TEXT_LIMIT)));
     if (setup_usec)
@@ -128,18 +144,36 @@ static void on_idle(void *arg)
     emit(arg, EVENT_IDLE, NULL, SEND_SOON);
 }
 
-static void on_stall(json_t *data, void *arg)
+static json_t *list_jobs(const struct boot *boot, bool *ret_complete)
 {
-    struct boot *boot = arg;
     const struct task_watcher *scheduler = boot->node->settings->scheduler;
     CLEANUP(strv_done) struct strv jobs = {0};
-    if (scheduler->running)
-        scheduler->running(boot->tasks, &jobs);
+    *ret_complete = boot->tasks && scheduler->running && scheduler->running(boot->tasks, &jobs);
     json_t *ids = must(json_array());
     STRV_FOREACH(job, &jobs)
-        json_array_append_new(ids, json_text(job, TEXT_LIMIT));
-    json_object_set_new(data, "jobs", ids);
-    emit(boot, EVENT_IO, data, SEND_SOON);
+        json_array_append_new(ids, json_text(job, NAME_LIMIT));
+    return ids;
+}
+
+static json_t *running_jobs(void *arg)
+{
+    bool complete;
+    JSON_AUTO json_t *ids = list_jobs(arg, &complete);
+    return complete && json_array_size(ids) <= WIRE_JOBS_LIMIT ? TAKE(ids) : NULL;
+}
+
+static void on_stall(json_t *data, void *arg)
+{
+    json_object_set_new(data, "jobs", list_jobs(arg, &(bool){false}));
+    emit(arg, EVENT_IO, data, SEND_SOON);
+}
+
+/* Under a notice, the hub waits for the end of each job to start it elsewhere. */
+static void update_stopping(void *arg)
+{
+    const struct boot *boot = arg;
+    reporter_set_stopping(boot->reporter, notice_stands(boot->node->spool, NOTICE_PREEMPT) ||
+                                              notice_stands(boot->node->spool, NOTICE_TERMINATE));
 }
 
 static int print_boot_times(void *arg)
@@ -185,6 +219,7 @@ static void watch_jobs(struct boot *boot)
                                                 boot->kind == BOOT_RESUMED ? boot->began_usec : 0),
         .started = on_task,
         .idle = on_idle,
+        .ended = update_stopping,
         .arg = boot,
     };
     boot->tasks = node->settings->scheduler->create(&boot->task_context);
@@ -193,12 +228,11 @@ static void watch_jobs(struct boot *boot)
 
 static void become_ready(struct boot *boot)
 {
-    boot->phase = READY;
-    spool_note(boot->node->spool, NOTE_READY, json_true());
-    emit(boot, EVENT_READY, NULL, SEND_NOW);
+    announce_ready(boot);
     LOG(boot, LOG_INFO, "ready, %s after the agent started",
         FORMAT_DURATION(clock_boot_usec() - boot->began_usec));
-    sd_notify(0, "STATUS=Ready");
+    if (boot->tasks) /* the daemon was started again */
+        return;
     watch_jobs(boot);
     timer_start(&boot->settle_timer, SETTLE_USEC);
 }
@@ -207,13 +241,13 @@ void boot_daemon_changed(struct boot *boot, const char *failure)
 {
     if (boot->phase != STARTING && boot->phase != READY)
         return;
-    if (failure && !boot->was_ready && !boot->had_task) {
+    if (!failure) {
+        become_ready(boot);
+    } else if (boot->was_ready) {
+        LOG(boot, LOG_ERR, "%s", failure);
+    } else {
         spool_note(boot->node->spool, NOTE_READY, json_false());
         fail(boot, failure, NULL);
-    } else if (failure) {
-        LOG(boot, LOG_ERR, "%s", failure);
-    } else if (boot->phase == STARTING) {
-        become_ready(boot);
     }
 }
 
@@ -221,21 +255,27 @@ void boot_daemon_changed(struct boot *boot, const char *failure)
 static void start_once_registered(void *arg)
 {
     struct boot *boot = arg;
-    int64_t waited_usec = clock_monotonic_usec() - boot->identified_usec;
-    bool must_register = boot->node->settings->cluster.auth == CLUSTER_AUTH_IDENTITY;
-    if (must_register && !boot->was_ready &&
-        ((waited_usec < UNHEARD_USEC && reporter_any_hub(boot->reporter, UPLINK_UNHEARD)) ||
-         (waited_usec < REGISTERING_USEC && reporter_any_hub(boot->reporter, UPLINK_REGISTERING))))
-        timer_start(&boot->start_timer, USEC_PER_MSEC);
-    else
-        daemon_start(boot->node->daemon);
+    if (boot->phase != REGISTERING)
+        return;
+    bool must_register =
+        boot->node->settings->cluster.auth == CLUSTER_AUTH_IDENTITY && !boot->was_ready;
+    int64_t patience_usec = reporter_any_hub(boot->reporter, UPLINK_REGISTERING) ? REGISTERING_USEC
+                            : reporter_any_hub(boot->reporter, UPLINK_UNHEARD)   ? UNHEARD_USEC
+                                                                                 : 0;
+    int64_t left_usec = boot->identified_usec + patience_usec - clock_monotonic_usec();
+    if (must_register && left_usec > 0) {
+        timer_start(&boot->start_timer, left_usec);
+        return;
+    }
+    boot->phase = STARTING;
+    daemon_start(boot->node->daemon);
 }
 
 static void start_if_checked(struct boot *boot)
 {
     if (boot->phase != CHECKING || (boot->checker && checker_pending(boot->checker, true)))
         return;
-    boot->phase = STARTING;
+    boot->phase = REGISTERING;
     if (!boot->was_ready)
         emit(boot, EVENT_CHECKS_PASSED, NULL, SEND_SOON);
     start_once_registered(boot);
@@ -263,22 +303,9 @@ static void on_heard(const struct resources *expected, void *arg)
         checker_expect(boot->checker, expected);
 }
 
-static void on_notice(const struct cloud_notice *notice, void *arg)
+static void on_notice(enum event_kind kind, json_t *data, void *arg)
 {
-    struct boot *boot = arg;
-    boot->doomed |= streq(notice->kind, NOTICE_PREEMPT);
-    CLEANUP(freep) char *id = text_clean(notice->id ? notice->id : "", NAME_LIMIT, false);
-    CLEANUP(freep) char *note = xasprintf("notice %s %s", notice->kind, id);
-    int64_t told_usec = json_get_integer(spool_notes(boot->node->spool), note, -1);
-    if (told_usec >= 0 && (notice->id || clock_boot_usec() - told_usec < NOTICE_REPEAT_USEC))
-        return;
-    json_t *data = must(json_pack("{ss so}", "kind", notice->kind, "detail",
-                                  json_text(notice->detail, TEXT_LIMIT)));
-    if (notice->in_usec >= 0)
-        json_object_set_new(data, "in_usec", json_integer(notice->in_usec));
-    emit(boot, EVENT_NOTICE, data, SEND_NOW);
-    spool_note(boot->node->spool, note, json_integer(clock_boot_usec()));
-    LOG(boot, LOG_WARNING, "the cloud gives notice (%s): %s", notice->kind, notice->detail);
+    emit(arg, kind, data, SEND_NOW);
 }
 
 /* A VM that was restored from a copy of another's memory has that one's kernel and spool. */
@@ -326,8 +353,10 @@ static void on_identified(const char *failure, void *arg)
     reporter_identify(boot->reporter, boot->name, identity_json(&boot->identity, provider),
                       boot->identity.hub ? boot->identity.hub : "");
     start_if_checked(boot);
-    boot->notices = notices_new(node->loop, node->metadata, node->settings->cloud, &boot->identity,
-                                on_notice, boot);
+    boot->notices =
+        notices_new(node->loop, node->metadata, node->settings->cloud, &boot->identity, node->spool,
+                    &(struct notice_callbacks){on_notice, update_stopping, boot});
+    update_stopping(boot);
 }
 
 struct boot *boot_new(struct node *node, enum boot_kind kind, int64_t began_usec)
@@ -339,10 +368,14 @@ struct boot *boot_new(struct node *node, enum boot_kind kind, int64_t began_usec
     timer_init(&boot->settle_timer, node->loop, settle, boot);
     if (!boot->was_ready)
         daemon_hold(node->daemon);
+    else if (json_object_get(spool_notes(node->spool), NOTE_LAST_TASK))
+        daemon_hands_off(node->daemon);
     metadata_identify(node->metadata, node->settings->agent.metadata_timeout_usec, &boot->identity,
                       on_identified, boot);
+    static const struct reporter_callbacks callbacks = {on_heard, start_once_registered,
+                                                        running_jobs};
     boot->reporter = reporter_new(node->loop, node->settings, node->http, node->metadata,
-                                  node->spool, on_heard, boot);
+                                  node->spool, &callbacks, boot);
     reporter_send(boot->reporter, EVENT_AGENT_START, began_usec,
                   json_pack("{ss sb sb}", "version", MUSTER_VERSION, "restart", kind == BOOT_SAME,
                             "resumed", kind == BOOT_RESUMED),
@@ -388,7 +421,7 @@ static void on_stop_step(void *arg)
     struct boot *boot = arg;
     if (--boot->stop_steps)
         return;
-    bool shutdown = boot->shutting_down || boot->doomed;
+    bool shutdown = boot->shutting_down || notice_stands(boot->node->spool, NOTICE_PREEMPT);
     LOG(boot, LOG_INFO, shutdown ? "stopping with the machine" : "stopping; the node goes on");
     emit(boot, EVENT_AGENT_STOP, json_pack("{sb}", "shutdown", shutdown), SEND_NOW);
     reporter_flush(boot->reporter, on_flushed);

@@ -57,6 +57,9 @@ enum verdict check_try(const struct check *check, struct error *found);
 /* Opens the file and reads its start, past the page cache. Gives the time, or a negative errno. */
 int64_t check_time_read(const char *path);
 
+/* Without the GPUs, which take a search. */
+struct resources resources_present(void);
+
 /* The part of the resources check that decides. */
 enum verdict resources_compare(const struct resources *present, const struct resources *expected,
                                struct error *found);

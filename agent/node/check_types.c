@@ -250,13 +250,18 @@ static unsigned count_gpus(const char *pattern)
     return nvidia ? nvidia : count_devices("/dev/dri/renderD*");
 }
 
-static enum verdict try_resources(const struct check *check, struct error *found)
+struct resources resources_present(void)
 {
-    const struct resources present = {
+    return (struct resources){
         .cpus = sysconf(_SC_NPROCESSORS_ONLN),
-        .gpus = count_gpus(check->path),
         .memory_mb = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) >> 20,
     };
+}
+
+static enum verdict try_resources(const struct check *check, struct error *found)
+{
+    struct resources present = resources_present();
+    present.gpus = count_gpus(check->path);
     const struct resources expected = {check->cpus, check->gpus, check->memory_mb};
     return resources_compare(&present, &expected, found);
 }

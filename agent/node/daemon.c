@@ -13,8 +13,10 @@
 
 #define ENVIRONMENT_FILE "slurmd.env"
 #define OPTIONS_LIMIT 4096
-/* A daemon that ends this soon never served, and the boot has failed. */
-#define WATCH_USEC (10 * USEC_PER_SEC)
+#define SHORTEST_WATCH_USEC (10 * USEC_PER_SEC)
+#define FIRST_RETRY_USEC (100 * USEC_PER_MSEC)
+#define LONGEST_RETRY_USEC (5 * USEC_PER_SEC)
+#define DIAGNOSIS_USEC (30 * USEC_PER_SEC)
 #define PROBE_USEC (30 * USEC_PER_MINUTE)
 
 struct daemon {
@@ -26,6 +28,14 @@ struct daemon {
     char *hold_path;
     struct child *probe;
     struct timer probe_timer; /* runs while only the probe keeps it from starting */
+
+    bool hands_off;
+    int64_t launched_usec, give_up_usec;
+    unsigned failures, own_failures; /* all, and those not for want of the controller */
+    char *failure;
+    struct child *diagnosis;
+    struct timer retry_timer;
+
     void (*changed)(const char *failure, void *arg);
     void *arg;
 };
@@ -41,8 +51,10 @@ static int write_run_file(const struct daemon *daemon, const char *path, const c
     return r < 0 ? error_set(err, r, "cannot write %s: %s", path, strerror(-r)) : 0;
 }
 
-static void launch(struct daemon *daemon)
+static void launch(void *arg)
 {
+    struct daemon *daemon = arg;
+    daemon->launched_usec = clock_monotonic_usec();
     timer_stop(&daemon->probe_timer);
     child_cancel(TAKE(daemon->probe));
     daemon_unhold(daemon);
@@ -52,6 +64,68 @@ static void launch(struct daemon *daemon)
         process_start(daemon->process, &daemon->command);
     else
         daemon->changed(NULL, daemon->arg);
+}
+
+static int diagnose(void *arg)
+{
+    const struct daemon *daemon = arg;
+    const struct task_watcher *scheduler = daemon->settings->scheduler;
+    return scheduler->lacks_controller &&
+                   scheduler->lacks_controller(&daemon->command,
+                                               clock_monotonic_usec() - daemon->launched_usec)
+               ? EXIT_SUCCESS
+               : EXIT_FAILURE;
+}
+
+/* One failure is always forgiven, since the controller may have come back just after it. */
+static void on_diagnosed(const struct child_result *result, void *arg)
+{
+    struct daemon *daemon = arg;
+    daemon->diagnosis = NULL;
+    daemon->own_failures += result->failure != NULL;
+    if (daemon->own_failures > 1 || clock_monotonic_usec() >= daemon->give_up_usec) {
+        daemon->changed(daemon->failure, daemon->arg);
+        return;
+    }
+    log_warning("%s; %strying again", daemon->failure,
+                result->failure ? "" : "its controller does not answer; ");
+    timer_start(&daemon->retry_timer,
+                backoff_usec(daemon->failures++, FIRST_RETRY_USEC, LONGEST_RETRY_USEC));
+}
+
+static void on_changed(const char *failure, void *arg)
+{
+    struct daemon *daemon = arg;
+    if (!failure) {
+        daemon->changed(NULL, daemon->arg);
+        return;
+    }
+    if (daemon->hands_off) {
+        log_error("%s", failure);
+        return;
+    }
+    const struct child_spec spec = {
+        .argv = (const char *const[]){"looking for the controller", NULL},
+        .timeout_usec = DIAGNOSIS_USEC,
+        .function = diagnose,
+        .function_arg = daemon,
+    };
+    replace_string(&daemon->failure, failure);
+    daemon->diagnosis = child_start(daemon->loop, &spec, on_diagnosed, daemon);
+}
+
+static void cancel_retry(struct daemon *daemon)
+{
+    child_cancel(TAKE(daemon->diagnosis));
+    timer_stop(&daemon->retry_timer);
+}
+
+void daemon_hands_off(struct daemon *daemon)
+{
+    daemon->hands_off = true;
+    cancel_retry(daemon);
+    if (daemon->unit)
+        unit_stop_watching(daemon->unit);
 }
 
 static int probe(void *arg)
@@ -86,6 +160,7 @@ static void on_probe_overdue(void *arg)
 
 void daemon_hold(struct daemon *daemon)
 {
+    daemon->hands_off = false;
     struct error err;
     if (daemon->hold_path && write_run_file(daemon, daemon->hold_path, "", &err) < 0)
         log_warning("%s; the daemon may start before the checks pass", err.text);
@@ -198,6 +273,8 @@ const struct strv *daemon_command(const struct daemon *daemon)
 
 void daemon_start(struct daemon *daemon)
 {
+    daemon->failures = daemon->own_failures = 0;
+    daemon->give_up_usec = clock_monotonic_usec() + daemon->settings->agent.start_timeout_usec;
     if (daemon->probe)
         timer_start(&daemon->probe_timer, daemon->settings->agent.start_wait_usec);
     else
@@ -206,6 +283,7 @@ void daemon_start(struct daemon *daemon)
 
 void daemon_stop(struct daemon *daemon)
 {
+    cancel_retry(daemon);
     timer_stop(&daemon->probe_timer);
     if (daemon->unit)
         unit_stop(daemon->unit);
@@ -220,11 +298,14 @@ struct daemon *daemon_new(sd_event *loop, const struct node_settings *settings, 
     struct daemon *daemon = NEW(struct daemon);
     *daemon = (struct daemon){.loop = loop, .settings = settings, .changed = changed, .arg = arg};
     timer_init(&daemon->probe_timer, loop, on_probe_overdue, daemon);
+    timer_init(&daemon->retry_timer, loop, launch, daemon);
     if (start->kind == START_UNIT) {
-        daemon->unit = unit_new(loop, start->unit, WATCH_USEC, changed, arg);
+        daemon->unit = unit_new(loop, start->unit,
+                                MAX(settings->agent.start_timeout_usec, SHORTEST_WATCH_USEC),
+                                on_changed, daemon);
         daemon->hold_path = xasprintf("%s/hold-%s", settings->agent.run_dir, start->unit);
     } else if (start->kind == START_EXEC) {
-        daemon->process = process_new(loop, spool, WATCH_USEC, changed, arg);
+        daemon->process = process_new(loop, spool, on_changed, daemon);
     }
     reset_command(daemon);
     return daemon;
@@ -235,6 +316,9 @@ void daemon_free(struct daemon *daemon)
     if (!daemon)
         return;
     child_cancel(daemon->probe);
+    child_cancel(daemon->diagnosis);
+    timer_done(&daemon->retry_timer);
+    free(daemon->failure);
     unit_free(daemon->unit);
     process_free(daemon->process);
     timer_done(&daemon->probe_timer);

@@ -7,8 +7,8 @@
 
 struct daemon;
 
-/* changed is called with NULL once the daemon has been started, perhaps before daemon_start()
- * returns, and with the reason if it does not start or fails right after. */
+/* changed is called with NULL each time that the daemon has been started, perhaps before
+ * daemon_start() returns, and with the reason when it has failed and will not be tried again. */
 struct daemon *daemon_new(sd_event *loop, const struct node_settings *settings, struct spool *spool,
                           void (*changed)(const char *failure, void *arg), void *arg);
 void daemon_free(struct daemon *daemon); /* leaves it running; takes NULL */
@@ -26,6 +26,9 @@ const struct strv *daemon_command(const struct daemon *daemon);
 
 void daemon_start(struct daemon *daemon);
 void daemon_stop(struct daemon *daemon);
+
+/* It has run a job, which a restart could kill. Until the next hold, a failure is only logged. */
+void daemon_hands_off(struct daemon *daemon);
 
 /* The value that a file of VARIABLE=VALUE lines gives the variable, or NULL. */
 char *environment_file_value(const char *text, const char *variable);

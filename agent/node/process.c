@@ -10,6 +10,7 @@
 #define NOTE "process"
 #define STOP_LOOK_USEC (5 * USEC_PER_MSEC)
 #define STOP_PATIENCE_USEC (10 * USEC_PER_SEC)
+#define DETACH_USEC (10 * USEC_PER_SEC)
 #define BIRTH_FIELD 19 /* in /proc/PID/stat, counted from the state */
 
 struct process {
@@ -20,7 +21,7 @@ struct process {
     pid_t pid;
     int64_t birth;
     bool detached; /* it exited with 0, as a daemon does that puts itself in the background */
-    int64_t watch_usec, started_usec, stopped_usec;
+    int64_t started_usec, stopped_usec;
     struct timer timer;
     void (*changed)(const char *failure, void *arg);
     void *arg;
@@ -57,14 +58,12 @@ static void on_ended(const struct child_result *result, void *arg)
 {
     struct process *process = arg;
     process->child = NULL;
-    bool early = clock_monotonic_usec() - process->started_usec < process->watch_usec;
+    bool early = clock_monotonic_usec() - process->started_usec < DETACH_USEC;
     process->detached = early && !result->failure;
     process->birth = 0;
     save(process);
-    if (result->failure && early)
+    if (result->failure)
         process->changed(result->failure, process->arg);
-    else if (result->failure)
-        log_warning("%s", result->failure);
 }
 
 static void launch(void *arg)
@@ -89,7 +88,7 @@ static void launch(void *arg)
         process->changed(NULL, process->arg);
 }
 
-struct process *process_new(sd_event *loop, struct spool *spool, int64_t watch_usec,
+struct process *process_new(sd_event *loop, struct spool *spool,
                             void (*changed)(const char *failure, void *arg), void *arg)
 {
     const json_t *note = json_object_get(spool_notes(spool), NOTE);
@@ -100,7 +99,6 @@ struct process *process_new(sd_event *loop, struct spool *spool, int64_t watch_u
         .pid = (pid_t)json_get_integer(note, "pid", 0),
         .birth = json_get_integer(note, "birth", 0),
         .detached = json_is_true(json_object_get(note, "detached")),
-        .watch_usec = watch_usec,
         .changed = changed,
         .arg = arg,
     };

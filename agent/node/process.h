@@ -8,8 +8,8 @@
 struct process;
 
 /* changed is called with NULL when it runs, and with the reason when it could not be started or
- * fails within watch_usec. */
-struct process *process_new(sd_event *loop, struct spool *spool, int64_t watch_usec,
+ * has failed. */
+struct process *process_new(sd_event *loop, struct spool *spool,
                             void (*changed)(const char *failure, void *arg), void *arg);
 void process_free(struct process *process); /* leaves it running; takes NULL */
 

@@ -25,7 +25,7 @@ struct reporter {
     unsigned proof_failures;
     bool lacks_proof; /* and has said so */
 
-    void (*heard)(const struct resources *expected, void *arg);
+    struct reporter_callbacks callbacks;
     void (*flushed)(void *arg);
     void *arg;
 };
@@ -51,8 +51,9 @@ static void on_exchanged(const struct resources *expected, void *arg)
         spool_forget(reporter->context.spool, least);
     bool undecided = reporter_any_hub(reporter, UPLINK_UNHEARD) ||
                      reporter_any_hub(reporter, UPLINK_REGISTERING);
-    if (reporter->heard && reporter->node && (expected || !undecided))
-        TAKE(reporter->heard)(expected, reporter->arg);
+    if (reporter->callbacks.heard && reporter->node && (expected || !undecided))
+        TAKE(reporter->callbacks.heard)(expected, reporter->arg);
+    reporter->callbacks.progressed(reporter->arg);
     if (reporter->flushed && (!any_busy || !reporter->node))
         TAKE(reporter->flushed)(reporter->arg);
 }
@@ -174,6 +175,12 @@ static void on_proof_refused(void *arg)
         backoff_usec(reporter->proof_failures++, FIRST_PROOF_RETRY_USEC, LONGEST_TOKEN_RETRY_USEC));
 }
 
+static json_t *running_jobs(void *arg)
+{
+    const struct reporter *reporter = arg;
+    return reporter->callbacks.running_jobs(reporter->arg);
+}
+
 static int add_hubs(struct reporter *reporter, const struct strv *hubs, struct error *err)
 {
     CLEANUP(strv_done) struct strv urls = {0};
@@ -185,17 +192,18 @@ static int add_hubs(struct reporter *reporter, const struct strv *hubs, struct e
 
 struct reporter *reporter_new(sd_event *loop, const struct node_settings *settings,
                               struct http_client *http, struct metadata *metadata,
-                              struct spool *spool,
-                              void (*heard)(const struct resources *expected, void *arg), void *arg)
+                              struct spool *spool, const struct reporter_callbacks *callbacks,
+                              void *arg)
 {
     struct reporter *reporter = NEW(struct reporter);
-    *reporter =
-        (struct reporter){.settings = settings, .metadata = metadata, .heard = heard, .arg = arg};
+    *reporter = (struct reporter){
+        .settings = settings, .metadata = metadata, .callbacks = *callbacks, .arg = arg};
     reporter->context = (struct uplink_context){
         .loop = loop,
         .http = http,
         .spool = spool,
         .by_identity = settings->cluster.auth == CLUSTER_AUTH_IDENTITY,
+        .running_jobs = running_jobs,
         .exchanged = on_exchanged,
         .proof_refused = on_proof_refused,
         .arg = reporter,
@@ -262,6 +270,13 @@ void reporter_send(struct reporter *reporter, enum event_kind kind, int64_t upti
 {
     spool_add(reporter->context.spool, kind, uptime_usec, data);
     each_uplink(reporter, urgency == SEND_NOW ? uplink_push : uplink_wake);
+}
+
+void reporter_set_stopping(struct reporter *reporter, bool stopping)
+{
+    reporter->context.stopping = stopping;
+    if (stopping)
+        each_uplink(reporter, uplink_push);
 }
 
 void reporter_flush(struct reporter *reporter, void (*done)(void *arg))

@@ -6,12 +6,18 @@
 
 struct reporter;
 
-/* heard is called once: with what the first hub to register the node expects of it, or with NULL
- * when none can be reached. All arguments must outlive the reporter. */
+struct reporter_callbacks {
+    /* Once: with what the first hub to register the node expects of it, or with NULL when none can
+     * be reached. */
+    void (*heard)(const struct resources *expected, void *arg);
+    void (*progressed)(void *arg);      /* reporter_any_hub() may have changed */
+    json_t *(*running_jobs)(void *arg); /* a list of ids, or NULL if that is not known */
+};
+
+/* All arguments must outlive the reporter. */
 struct reporter *reporter_new(sd_event *loop, const struct node_settings *settings,
                               struct http_client *http, struct metadata *metadata,
-                              struct spool *spool,
-                              void (*heard)(const struct resources *expected, void *arg),
+                              struct spool *spool, const struct reporter_callbacks *callbacks,
                               void *arg);
 void reporter_free(struct reporter *reporter); /* takes NULL */
 
@@ -30,6 +36,9 @@ enum urgency {
 /* Takes data, which may be NULL. */
 void reporter_send(struct reporter *reporter, enum event_kind kind, int64_t uptime_usec,
                    json_t *data, enum urgency urgency);
+
+/* Sends a request now, and from then on one a second, while the VM is to stop. */
+void reporter_set_stopping(struct reporter *reporter, bool stopping);
 
 /* Calls done once every hub has all events or has just failed to take them; perhaps at once. */
 void reporter_flush(struct reporter *reporter, void (*done)(void *arg));

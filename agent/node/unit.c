@@ -8,6 +8,7 @@
 #include "node/systemd.h"
 
 #define LOOK_USEC (200 * USEC_PER_MSEC)
+#define SLOWEST_LOOK_USEC (2 * USEC_PER_SEC)
 
 enum phase { IDLE, STARTING, WATCHING };
 
@@ -134,7 +135,7 @@ static int on_property(sd_bus_message *reply, void *arg, UNUSED sd_bus_error *er
     if (!met)
         fail(unit, xasprintf("systemd skipped %s for an unmet condition; see: systemctl status %s",
                              unit->name, unit->name));
-    else if (streq(state, "failed"))
+    else if (streq(state, "failed") || streq(state, "auto-restart"))
         fail(unit,
              xasprintf("%s failed as it started; see: journalctl -u %s", unit->name, unit->name));
     return 0;
@@ -147,8 +148,9 @@ static void look_at_state(struct unit *unit)
         sd_bus_call_method_async(unit->bus, &unit->call, SYSTEMD_SERVICE, path,
                                  "org.freedesktop.DBus.Properties", "Get", on_property, unit, "ss",
                                  SYSTEMD_UNIT,
-                                 unit->condition_seen ? "ActiveState" : "ConditionResult");
-    timer_start(&unit->timer, LOOK_USEC);
+                                 unit->condition_seen ? "SubState" : "ConditionResult");
+    int64_t watched_usec = clock_monotonic_usec() - (unit->until_usec - unit->watch_usec);
+    timer_start(&unit->timer, MIN(LOOK_USEC + watched_usec / 16, SLOWEST_LOOK_USEC));
 }
 
 static void on_timer(void *arg)
@@ -202,6 +204,12 @@ void unit_start(struct unit *unit, int64_t timeout_usec)
     unit->timeout_usec = timeout_usec;
     unit->until_usec = clock_monotonic_usec() + timeout_usec;
     request_start(unit);
+}
+
+void unit_stop_watching(struct unit *unit)
+{
+    if (unit->phase == WATCHING)
+        unit->until_usec = 0;
 }
 
 void unit_stop(struct unit *unit)

@@ -13,4 +13,5 @@ void unit_free(struct unit *unit); /* takes NULL */
 
 /* A unit that runs is left alone, unless unit_stop() came before. */
 void unit_start(struct unit *unit, int64_t timeout_usec);
+void unit_stop_watching(struct unit *unit);
 void unit_stop(struct unit *unit);

@@ -16,6 +16,7 @@
 #define LONGEST_REFUSED_USEC (30 * USEC_PER_SEC)
 #define DEFAULT_HEARTBEAT_USEC (10 * USEC_PER_SEC)
 #define SHORTEST_HEARTBEAT_USEC (100 * USEC_PER_MSEC)
+#define STOPPING_HEARTBEAT_USEC USEC_PER_SEC
 #define STORE_PATIENCE_USEC (5 * USEC_PER_MSEC)
 #define STALE_USEC (100 * USEC_PER_MSEC)
 #define COMPLAINT_USEC (5 * USEC_PER_MINUTE)
@@ -54,6 +55,11 @@ struct uplink {
     int64_t complained_usec;
 };
 
+static int64_t limit_pause(const struct uplink *uplink, int64_t pause_usec)
+{
+    return uplink->context->stopping ? MIN(pause_usec, STOPPING_HEARTBEAT_USEC) : pause_usec;
+}
+
 static void succeed(struct uplink *uplink, int64_t pause_usec, const struct resources *expected)
 {
     timer_start(&uplink->timer, MIN(pause_usec, uplink->news_due_usec - clock_monotonic_usec()));
@@ -80,7 +86,7 @@ static void fail(struct uplink *uplink, const char *kind, const char *text, int6
     int64_t pause_usec = backoff_usec(uplink->failures++, FIRST_RETRY_USEC, longest_usec);
     /* Urgent news that came during this try has one of its own. */
     uplink->backing_off = uplink->news_due_usec != 0;
-    timer_start(&uplink->timer, uplink->backing_off ? pause_usec : 0);
+    timer_start(&uplink->timer, uplink->backing_off ? limit_pause(uplink, pause_usec) : 0);
     uplink->context->exchanged(NULL, uplink->context->arg);
 }
 
@@ -162,7 +168,7 @@ static void on_acked(struct uplink *uplink, const json_t *reply)
     replace_string(&uplink->complaint, NULL);
     uplink->failures = 0;
     bool left_over = acked < spool_last_seq(spool) && uplink->news_due_usec == INT64_MAX;
-    succeed(uplink, left_over ? 0 : uplink->heartbeat_usec, NULL);
+    succeed(uplink, left_over ? 0 : limit_pause(uplink, uplink->heartbeat_usec), NULL);
 }
 
 static bool reply_is_signed(const struct uplink *uplink, const struct http_response *response)
@@ -274,6 +280,12 @@ static void send_events(struct uplink *uplink)
         uplink->acked = uplink->sent; /* any in between were dropped from a full spool */
     JSON_AUTO json_t *request = new_request(uplink);
     json_object_set_new(request, "events", events);
+    /* The list is of now, so it must not overtake an event. */
+    json_t *jobs = uplink->sent >= spool_last_seq(uplink->context->spool)
+                       ? uplink->context->running_jobs(uplink->context->arg)
+                       : NULL;
+    if (jobs)
+        json_object_set_new(request, "jobs", jobs);
     post(uplink, EVENTS, request);
 }
 

@@ -16,6 +16,8 @@ struct uplink_context {
     bool by_identity;
     const char *token;             /* the cloud's signed identity, if by_identity */
     const struct key *cluster_key; /* otherwise */
+    bool stopping; /* the VM is to stop, so the hub waits to hear that its jobs have ended */
+    json_t *(*running_jobs)(void *arg); /* a list of ids, or NULL if that is not known */
 
     /* After every exchange. expected is NULL unless that was a registration. */
     void (*exchanged)(const struct resources *expected, void *arg);

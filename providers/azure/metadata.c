@@ -93,15 +93,14 @@ static int parse_events(const struct cloud_reading *reading, struct error *err)
     JSON_AUTO json_t *document = NULL;
     int r = json_parse_object(reading->body, strlen(reading->body), DEPTH_LIMIT, &document, err);
     const json_t *events = json_object_get(document, "Events");
+    if (r >= 0 && !json_is_array(events))
+        return error_set(err, -EBADMSG, "the reply has no list of Events");
     for (size_t i = 0; i < json_array_size(events); i++) {
         const json_t *event = json_array_get(events, i);
         const char *type = json_get_string(event, "EventType");
         if (!type || !concerns(event, reading->identity->resource))
             continue;
-        /* A VM that is back from a reboot still sees that event as started, for a while. */
         bool started = streq(json_get_string(event, "EventStatus"), "Started");
-        if (started && (streq(type, "Reboot") || streq(type, "Redeploy")))
-            continue;
         const struct cloud_notice notice = {
             .kind = kind_of(type),
             .id = json_get_string(event, "EventId"),
@@ -109,6 +108,8 @@ static int parse_events(const struct cloud_reading *reading, struct error *err)
             .in_usec = started ? 0
                                : cloud_time_until(reading, json_get_string(event, "NotBefore"),
                                                   CLOUD_HTTP_TIME),
+            /* A VM that is back from a reboot still sees that event as started, for a while. */
+            .lingers = started && (streq(type, "Reboot") || streq(type, "Redeploy")),
         };
         reading->found(&notice, reading->arg);
     }

@@ -47,7 +47,8 @@ static int parse_spot(const struct cloud_reading *reading, struct error *err)
         return error_set(err, -EBADMSG, "the reply has no action");
     CLEANUP(freep) char *detail = xasprintf("spot interruption (%s)", action);
     int64_t in_usec = cloud_time_until(reading, json_get_string(notice, "time"), SPOT_TIME);
-    reading->found(&(struct cloud_notice){NOTICE_PREEMPT, "spot", detail, in_usec}, reading->arg);
+    reading->found(&(struct cloud_notice){NOTICE_PREEMPT, "spot", detail, .in_usec = in_usec},
+                   reading->arg);
     return 0;
 }
 
@@ -57,9 +58,9 @@ static int parse_rebalance(const struct cloud_reading *reading, struct error *er
     int r = json_parse_object(reading->body, strlen(reading->body), DEPTH_LIMIT, &notice, err);
     const char *time = json_get_string(notice, "noticeTime");
     if (time)
-        reading->found(
-            &(struct cloud_notice){NOTICE_REBALANCE, time, "rebalance recommendation", -1},
-            reading->arg);
+        reading->found(&(struct cloud_notice){NOTICE_REBALANCE, time, "rebalance recommendation",
+                                              .in_usec = -1},
+                       reading->arg);
     return r;
 }
 
@@ -84,8 +85,9 @@ static int parse_maintenance(const struct cloud_reading *reading, struct error *
         /* These come weeks ahead, and may still be moved or cancelled. */
         if (code && strcaseeq(json_get_string(event, "State"), "active") && in_usec >= 0 &&
             in_usec <= USEC_PER_HOUR)
-            reading->found(&(struct cloud_notice){kind_of(code), id ? id : code, code, in_usec},
-                           reading->arg);
+            reading->found(
+                &(struct cloud_notice){kind_of(code), id ? id : code, code, .in_usec = in_usec},
+                reading->arg);
     }
     return 0;
 }

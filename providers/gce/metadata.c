@@ -60,25 +60,28 @@ static int parse_id(const char *body, struct cloud_identity *identity, struct er
     return 0;
 }
 
-static int parse_preempted(const struct cloud_reading *reading, UNUSED struct error *err)
+static int parse_preempted(const struct cloud_reading *reading, struct error *err)
 {
+    static const struct cloud_notice notice = {
+        .kind = NOTICE_PREEMPT, .detail = "preempted", .in_usec = -1};
     if (after_prefix(reading->body, "TRUE"))
-        reading->found(&(struct cloud_notice){NOTICE_PREEMPT, "preempted", "preempted", -1},
-                       reading->arg);
+        reading->found(&notice, reading->arg);
+    else if (!after_prefix(reading->body, "FALSE"))
+        return error_set(err, -EBADMSG, "the reply is neither TRUE nor FALSE");
     return 0;
 }
 
 /* The server gives no time; these are the warnings that GCE documents. */
-static int parse_maintenance(const struct cloud_reading *reading, UNUSED struct error *err)
+static int parse_maintenance(const struct cloud_reading *reading, struct error *err)
 {
     static const struct cloud_notice known[] = {
-        {NOTICE_MIGRATE, NULL, "MIGRATE_ON_HOST_MAINTENANCE", USEC_PER_MINUTE},
-        {NOTICE_TERMINATE, "maintenance", "TERMINATE_ON_HOST_MAINTENANCE", USEC_PER_HOUR},
+        {NOTICE_MIGRATE, NULL, "MIGRATE_ON_HOST_MAINTENANCE", USEC_PER_MINUTE, .estimated = true},
+        {NOTICE_TERMINATE, NULL, "TERMINATE_ON_HOST_MAINTENANCE", USEC_PER_HOUR, .estimated = true},
     };
     for (size_t i = 0; i < ARRAY_LEN(known); i++)
         if (after_prefix(reading->body, known[i].detail))
             reading->found(&known[i], reading->arg);
-    return 0;
+    return *reading->body ? 0 : error_set(err, -EBADMSG, "the reply is empty");
 }
 
 const struct cloud gce_cloud = {

@@ -48,13 +48,14 @@ static bool is_slot_log(const char *file)
     return streq(file, "StarterLog") || (slot && !strchr(slot, '.') && !streq(slot, "old"));
 }
 
-static void running(void *self, struct strv *jobs)
+static bool running(void *self, struct strv *jobs)
 {
     const struct watcher *watcher = self;
     const struct starter *starter;
     MAP_FOREACH(starter, &watcher->starters)
         if (starter->running)
             strv_add(jobs, starter->job);
+    return false;
 }
 
 static void on_line(const char *file, const char *line, void *arg)

@@ -57,18 +57,19 @@ static void on_line(UNUSED const char *file, const char *line, void *arg)
 }
 
 /* Each job has a control file ID.JB for as long as it is here. */
-static void running(void *self, struct strv *jobs)
+static bool running(void *self, struct strv *jobs)
 {
     const struct watcher *watcher = self;
     DIR *directory = opendir(watcher->jobs_directory);
     if (!directory)
-        return;
+        return false;
     for (const struct dirent *entry; (entry = readdir(directory));) {
         const char *suffix = strrchr(entry->d_name, '.');
         if (streq(suffix, ".JB"))
             strv_take(jobs, xstrndup(entry->d_name, suffix - entry->d_name));
     }
     closedir(directory);
+    return false;
 }
 
 static void on_removed(const char *name, uint32_t mask, void *arg)

@@ -9,6 +9,7 @@
 #include "io/child.h"
 #include "io/dirwatch.h"
 #include "io/log.h"
+#include "providers/slurm/node/survivors.h"
 #include "providers/slurm/node/tasks_conf.h"
 
 #define STEP_LAST_NORMAL 0xfffffff0U
@@ -35,6 +36,9 @@ struct watcher {
     struct timer listed;
     struct map steps;       /* those that run, by the name of their socket */
     struct map first_tasks; /* by job id */
+    struct survivors survivors;
+    bool right_directory;
+    bool overflowed; /* a step was left out */
 };
 
 /* The directory also holds such files as hwloc_topo_JOB.STEP.xml. */
@@ -113,6 +117,23 @@ static int64_t made_at(const struct watcher *watcher, const char *name)
     return age_usec < -USEC_PER_SEC ? -1 : clock_boot_usec() - MAX(age_usec, 0);
 }
 
+static bool has_step(const char *job, void *arg)
+{
+    const struct watcher *watcher = arg;
+    const struct step *step;
+    MAP_FOREACH(step, &watcher->steps)
+        if (streq(step->job, job))
+            return true;
+    return false;
+}
+
+static void on_job_ended(void *arg)
+{
+    const struct watcher *watcher = arg;
+    if (watcher->context->ended)
+        watcher->context->ended(watcher->context->arg);
+}
+
 static void on_step_ended(struct watcher *watcher, const char *name, const struct step *step)
 {
     struct step *first = map_get(&watcher->first_tasks, step->job);
@@ -122,6 +143,8 @@ static void on_step_ended(struct watcher *watcher, const char *name, const struc
     else if (first && first->id == step->id)
         first->ended = true;
     CLEANUP(freep) struct step *known = map_remove(&watcher->steps, name);
+    if (!has_step(step->job, watcher))
+        survivors_suspect(&watcher->survivors, step->job);
     if (known && !watcher->steps.count)
         watcher->context->idle(watcher->context->arg);
 }
@@ -138,6 +161,7 @@ static void on_entry(const char *name, uint32_t mask, void *arg)
     }
     /* One that is made as the watch begins is both listed and announced. */
     step->uptime_usec = mask ? clock_boot_usec() : made_at(watcher, name);
+    watcher->overflowed |= watcher->steps.count >= JOBS_LIMIT;
     if (step->uptime_usec < 0 || map_get(&watcher->steps, name) ||
         watcher->steps.count >= JOBS_LIMIT)
         return;
@@ -179,7 +203,8 @@ static void on_searched(const struct child_result *result, void *arg)
 {
     struct watcher *watcher = arg;
     watcher->search = NULL;
-    if (!result->failure && result->output[0] == '/')
+    watcher->right_directory = !result->failure && result->output[0] == '/';
+    if (watcher->right_directory)
         watch_directory(watcher, result->output);
     else
         log_warning("found no slurm.conf, so tasks are looked for in %s; if SlurmdSpoolDir is "
@@ -191,6 +216,9 @@ static void *create(const struct task_context *context)
 {
     struct watcher *watcher = NEW(struct watcher);
     watcher->context = context;
+    watcher->right_directory = context->directory != NULL;
+    watcher->survivors = (struct survivors){context->loop, has_step, on_job_ended, .arg = watcher};
+    survivors_start(&watcher->survivors);
     timer_init(&watcher->listed, context->loop, consider_listed, watcher);
     watch_directory(watcher, context->directory ? context->directory : SLURMD_SPOOL_DEFAULT);
     const struct child_spec spec = {
@@ -209,6 +237,7 @@ static void destroy(void *self)
 {
     struct watcher *watcher = self;
     child_cancel(watcher->search);
+    survivors_done(&watcher->survivors);
     dirwatch_free(watcher->watch);
     timer_done(&watcher->listed);
     map_done(&watcher->steps, free);
@@ -217,13 +246,18 @@ static void destroy(void *self)
     free(watcher);
 }
 
-static void running(void *self, struct strv *jobs)
+static bool running(void *self, struct strv *jobs)
 {
     const struct watcher *watcher = self;
     const struct step *step;
     MAP_FOREACH(step, &watcher->steps)
         if (!strv_contains(jobs, step->job))
             strv_add(jobs, step->job);
+    for (const struct map_entry *job = watcher->survivors.jobs.first; job; job = job->next)
+        if (!strv_contains(jobs, job->key))
+            strv_add(jobs, job->key);
+    return watcher->right_directory && dirwatch_active(watcher->watch) && !watcher->overflowed &&
+           watcher->survivors.complete;
 }
 
 const struct task_watcher slurm_task_watcher = {
@@ -233,6 +267,7 @@ const struct task_watcher slurm_task_watcher = {
     .destroy = destroy,
     .running = running,
     .can_start = slurmd_can_start,
+    .lacks_controller = slurmd_lacks_controller,
     .options_variable = "SLURMD_OPTIONS",
     .options_files = (const char *const[]){"/etc/default/slurmd", "/etc/sysconfig/slurmd", NULL},
     .name_option = "-N",

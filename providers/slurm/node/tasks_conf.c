@@ -11,6 +11,10 @@
 #define INCLUDE_DEPTH_LIMIT 8
 /* Where slurmd keeps what it fetched from the controller. */
 #define CONFIGLESS_PATH "/run/slurm/conf/slurm.conf"
+#define CONTROLLER_PORT 6817
+#define CONNECT_SECONDS 2
+/* slurmd tries a controller that does not answer for about 9 s. */
+#define FETCH_USEC (5 * USEC_PER_SEC)
 #define MUNGE_SOCKET_DEFAULT "/run/munge/munge.socket.2"
 
 static void read_setting(struct slurmd_conf *conf, const char *key, char *value)
@@ -65,6 +69,7 @@ static bool read_file(struct slurmd_conf *conf, const char *path, int depth)
     CLEANUP(freep) char *text = NULL;
     if (file_read(path, CONF_LIMIT, &text, NULL, NULL) < 0)
         return false;
+    conf->fetched |= streq(path, CONFIGLESS_PATH);
     char *rest = text + (after_prefix(text, "\xef\xbb\xbf") ? 3 : 0);
     for (char *line; (line = strsep(&rest, "\r\n"));) {
         line = text_trim(strsep(&line, "#"));
@@ -125,20 +130,24 @@ char *slurmd_spool_dir(const struct slurmd_conf *conf, const char *node)
     return strv_join(&parts, "");
 }
 
-/* Connecting a datagram socket sends nothing, where a real connection would make slurmctld log an
- * error for every node that boots. */
-static bool has_route(const char *host)
+/* With SOCK_DGRAM this sends nothing, and only finds a route. A real connection makes slurmctld log
+ * an error, so it is not for every boot. */
+static bool can_connect(const char *host, uint16_t port, int type)
 {
     struct addrinfo *found;
-    if (getaddrinfo(host, "6817", &(struct addrinfo){.ai_socktype = SOCK_DGRAM}, &found) != 0)
+    CLEANUP(freep) char *service = xasprintf("%u", port);
+    if (getaddrinfo(host, service, &(struct addrinfo){.ai_socktype = type}, &found) != 0)
         return false;
-    bool routed = false;
-    for (const struct addrinfo *at = found; at && !routed; at = at->ai_next) {
-        CLEANUP(closep) int fd = socket(at->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-        routed = fd >= 0 && connect(fd, at->ai_addr, at->ai_addrlen) == 0;
+    bool connected = false;
+    for (const struct addrinfo *at = found; at && !connected; at = at->ai_next) {
+        CLEANUP(closep) int fd = socket(at->ai_family, type | SOCK_CLOEXEC, 0);
+        const struct timeval timeout = {.tv_sec = CONNECT_SECONDS};
+        connected = fd >= 0 &&
+                    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0 &&
+                    connect(fd, at->ai_addr, at->ai_addrlen) == 0;
     }
     freeaddrinfo(found);
-    return routed;
+    return connected;
 }
 
 /* slurmd tries a failed registration again after 1 s, 2 s, 4 s and so on. */
@@ -154,9 +163,30 @@ bool slurmd_can_start(const struct strv *command, bool own_start, struct error *
         return false;
     }
     STRV_FOREACH(host, &conf.controllers) {
-        if (has_route(host))
+        if (can_connect(host, CONTROLLER_PORT, SOCK_DGRAM))
             return true;
         error_format(why_not, "the controller %s has no address, or no route leads there", host);
     }
     return conf.controllers.count == 0;
+}
+
+/* Only a configless slurmd exits when the controller is away. */
+bool slurmd_lacks_controller(const struct strv *command, int64_t ran_usec)
+{
+    const char *servers = NULL, *previous = NULL;
+    STRV_FOREACH(word, command) {
+        servers = streq(previous, "--conf-server") ? word : after_prefix(word, "--conf-server=") ?: servers;
+        previous = word;
+    }
+    CLEANUP(slurmd_conf_done) struct slurmd_conf conf = {0};
+    if (!servers) /* they may be in DNS, or in the unit's own command */
+        return ran_usec > FETCH_USEC && (!slurmd_conf_read(command, &conf) || conf.fetched);
+    CLEANUP(freep) char *copy = xstrdup(servers);
+    for (char *rest = copy, *server; (server = strsep(&rest, ","));) {
+        struct address address;
+        if (text_to_address(server, CONTROLLER_PORT, &address, NULL) < 0 ||
+            can_connect(address.host, address.port, SOCK_STREAM))
+            return false;
+    }
+    return true;
 }

@@ -9,6 +9,7 @@
 struct slurmd_conf {
     char *spool_dir, *auth_type, *munge_socket; /* NULL where not set */
     struct strv controllers;                    /* names or addresses */
+    bool fetched;                               /* from the controller, by a configless slurmd */
 };
 
 /* Finds the file as slurmd would, given its arguments. Returns whether there is one. */
@@ -19,3 +20,4 @@ void slurmd_conf_done(struct slurmd_conf *conf);
 char *slurmd_spool_dir(const struct slurmd_conf *conf, const char *node);
 
 bool slurmd_can_start(const struct strv *command, bool own_start, struct error *why_not);
+bool slurmd_lacks_controller(const struct strv *command, int64_t ran_usec);

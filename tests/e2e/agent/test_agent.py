@@ -1,6 +1,7 @@
 """The agent by itself: what it sends, what it starts, and what it survives."""
 
 import json
+import os
 import socket
 import subprocess
 import threading
@@ -306,6 +307,35 @@ def test_a_daemon_that_does_not_start_fails_the_boot(rig, command, reason):
     rig.boot(f"[agent]\nstart = exec:{command}")
     assert reason in rig.hub.wait("failed")["data"]["reason"]
     assert rig.agent.running
+
+
+def test_a_daemon_that_exits_late_before_any_job_fails_the_boot_until_a_task_shows_otherwise(rig):
+    rig.node.write("/etc/slurm/slurm.conf", "SlurmctldHost=cloud\nAuthType=auth/none\n")
+    rig.boot("[agent]\nstart = exec:sh -c 'test -e /run/ran || { touch /run/ran; sleep 10.5; }; exit 4'")
+    assert rig.hub.wait("ready")["data"]["cpus"] == os.sysconf("SC_NPROCESSORS_ONLN")
+    assert "sh exited with 4" in rig.hub.wait("failed")["data"]["reason"]
+    rig.begin_step(1)
+    rig.hub.wait("task")
+    assert rig.hub.types()[-3:] == ["failed", "ready", "task"]
+
+
+def test_a_daemon_that_exits_under_a_job_is_left_to_the_site(rig):
+    rig.boot()
+    rig.hub.wait("ready")
+    rig.begin_step(1)
+    rig.hub.wait("task")
+    rig.node.run(f"kill -9 {rig.wait_started()[0]}")
+    rig.wait_logged("/opt/daemon was killed")
+    holds_for(lambda: len(rig.starts()) == 1 and not rig.hub.events("failed"), "nothing is done", 0.5)
+
+
+@pytest.mark.parametrize("answers", [True, False], ids=["broken", "controller away"])
+def test_a_configless_daemon_that_exits_is_tried_again_while_its_controller_is_away(rig, answers):
+    rig.node.write("/opt/daemon", '#!/bin/sh\necho $$ >> /var/log/starts\nexit 1\n', 0o755)
+    server = rig.hub.address if answers else "127.0.0.1:6817"
+    rig.boot(f"[agent]\nstart = exec:/opt/daemon --conf-server={server}\nstart_timeout = 3s")
+    rig.hub.wait("failed")
+    assert len(rig.starts()) == 2 if answers else len(rig.starts()) > 2
 
 
 @pytest.mark.parametrize("arrives", [True, False])

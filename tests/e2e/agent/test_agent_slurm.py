@@ -52,3 +52,19 @@ def test_a_hub_whose_disk_is_busy_with_earlier_events_still_hears_the_push(make_
     started_by(cluster, job)
     wait_for(lambda: exported(cluster, "task"), "the events to be stored", interval=0.2)
     assert len(exported(cluster, "identity")) == len(exported(cluster, "ready")) == 1
+
+
+def test_a_configless_node_outlasts_a_controller_that_is_away(make_cluster):
+    cluster = make_cluster(1, manual=True, slurm_conf="SlurmctldParameters="
+                           "enable_configless,idle_on_node_suspend,cloud_dns,power_save_interval=1")
+    node = cluster["n1"]
+    node.daemon.argv += ["--conf-server", "ctl"]
+    job = cluster.submit()
+    cluster.wait_requested("n1")
+    cluster.wait_saved()
+    cluster.slurmctld.terminate()
+    node.boot()
+    wait_for(lambda: "slurmd exited with" in node.agent.log(), "slurmd to give up", 120)
+    cluster.slurmctld.start()
+    assert cluster.wait_started(job).restarts == 0
+    assert node.boots == 1 and not exported(cluster, "failed")

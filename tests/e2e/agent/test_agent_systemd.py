@@ -113,6 +113,18 @@ def test_each_way_in_which_a_unit_fails_is_told_with_the_journal(vm):
     assert attempt("", "touch /run/broken")["reason"].startswith("slurmd.service failed as it started")
 
 
+@pytest.mark.parametrize("restart", ["no", "on-failure"])
+def test_a_unit_that_fails_while_its_controller_is_away_is_started_again(vm, restart):
+    vm.put(f"{UNITS}/slurmd.service.d/restart.conf", f"[Service]\nRestart={restart}\nRestartSec=1\n")
+    vm.put("/opt/slurmd", "#!/bin/sh\necho >> /run/starts; test $(wc -l < /run/starts) -gt 3 && exec sleep 1000\n",
+           0o755)
+    vm.put("/etc/default/slurmd", 'SLURMD_OPTIONS="--conf-server 127.0.0.1"\n')
+    vm.configure("")
+    vm.boot()
+    wait_for(lambda: vm.sh("cat /run/starts | wc -l") == "4", "the start that lasts")
+    holds_for(lambda: vm.unit("slurmd") == "active" and not vm.hub.events("failed"), "the boot goes on", 0.5)
+
+
 def test_a_start_outlasts_a_reexec_of_systemd_and_a_new_boot_restarts_the_unit(vm):
     vm.put(f"{UNITS}/slow.service", ONESHOT.format("sh -c 'until test -e /run/go; do sleep 0.1; done'"))
     vm.configure("")

@@ -31,6 +31,8 @@ static const struct {
 } readings[] = {
     {&gce_cloud, 0, "FALSE", ""},
     {&gce_cloud, 0, "TRUE", "preempt -1"},
+    {&gce_cloud, 0, "", "error"},
+    {&gce_cloud, 1, "", "error"},
     {&gce_cloud, 1, "NONE", ""},
     {&gce_cloud, 1, "MIGRATE_ON_HOST_MAINTENANCE", "migrate 60"},
     {&gce_cloud, 1, "TERMINATE_ON_HOST_MAINTENANCE", "terminate 3600"},
@@ -49,14 +51,15 @@ static const struct {
      "preempt 30"},
     {&azure_cloud, 0, AZURE_EVENT("Preempt", "Started", "", "set_70"), ""},
     {&azure_cloud, 0, AZURE_EVENT("Terminate", "Started", "", "set_7"), "terminate 0"},
-    {&azure_cloud, 0, AZURE_EVENT("Reboot", "Started", "", "set_7"), ""},
+    {&azure_cloud, 0, AZURE_EVENT("Reboot", "Started", "", "set_7"), "terminate 0 lingers"},
     {&azure_cloud, 0, AZURE_EVENT("Unheard", "Scheduled", "soon", "set_7"), "migrate -1"},
 };
 
 static void on_notice(const struct cloud_notice *notice, void *text)
 {
-    snprintf(text, 64, "%s %" PRId64, notice->kind,
-             notice->in_usec < 0 ? -1 : notice->in_usec / USEC_PER_SEC);
+    snprintf(text, 64, "%s %" PRId64 "%s", notice->kind,
+             notice->in_usec < 0 ? -1 : notice->in_usec / USEC_PER_SEC,
+             notice->lingers ? " lingers" : "");
 }
 
 static void read_one(size_t row, const char *body, char found[64])

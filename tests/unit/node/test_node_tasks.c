@@ -102,7 +102,12 @@ static void test_only_the_first_task_of_each_attempt_counts(void **state)
     play(bench, "n_1_8.0 n_1_9.0.1 n_1_10.4294967290", "8.0 9.0 10.interactive");
 
     CLEANUP(strv_done) struct strv jobs = {0};
-    slurm_task_watcher.running(bench->watcher, &jobs);
+    for (int tries = 0; !slurm_task_watcher.running(bench->watcher, &jobs) || jobs.count > 3;
+         tries++) {
+        assert_true(tries < 3000);
+        strv_done(&jobs);
+        play(bench, "", "");
+    }
     CLEANUP(freep) char *running = strv_join(&jobs, " ");
     assert_string_equal(running, "8 9 10");
 }
