@@ -26,6 +26,7 @@
 #define LULL_USEC \
     (20 * USEC_PER_MSEC) /* in a burst of events, the cores are better spent on them */
 #define EXPIRE_USEC (10 * USEC_PER_MINUTE)
+#define FLUSH_USEC (2 * USEC_PER_SEC)
 #define OPEN_WAIT_USEC (5 * USEC_PER_SEC)
 #define CLOSE_WORK_USEC (2 * USEC_PER_SEC)
 #define CLOSE_WAIT_USEC (4 * USEC_PER_SEC)
@@ -36,12 +37,19 @@ struct item {
     size_t size;
     struct event event;
     const char *data;
-    void (*done)(bool stored, void *arg);
-    void *arg;
-    bool stored;
+    bool is_flush, stored;
     char strings[];
 };
 STAILQ_HEAD(items, item);
+
+/* A caller of store_flush(). Only the loop sees it. */
+struct waiter {
+    STAILQ_ENTRY(waiter) link;
+    const struct item *flush; /* NULL if the disk hung already */
+    int64_t due_usec;
+    void (*done)(bool stored, void *arg);
+    void *arg;
+};
 
 struct store_writer {
     /* Set once. */
@@ -53,7 +61,9 @@ struct store_writer {
     /* The loop's. */
     sd_event_source *wake_source;
     struct error shown_problem;
-    bool dropped, warned_of_drops;
+    STAILQ_HEAD(, waiter) waiters;
+    struct timer flush_timer;
+    bool hung, dropped, warned_of_drops;
 
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -171,7 +181,7 @@ static bool write_batch(struct store_writer *w, const struct items *batch)
         db_script(w->db, "INSERT OR IGNORE INTO stale_jobs VALUES ('')");
     const struct item *item;
     STAILQ_FOREACH(item, batch, link) {
-        if (!item->done)
+        if (!item->is_flush)
             store_insert(w->db, &item->event, item->data);
         w->stale = true;
     }
@@ -195,7 +205,7 @@ static void settle(struct store_writer *w, struct items *batch, bool stored)
     struct items kept = STAILQ_HEAD_INITIALIZER(kept);
     for (struct item *item; (item = STAILQ_FIRST(batch));) {
         STAILQ_REMOVE_HEAD(batch, link);
-        if (item->done) {
+        if (item->is_flush) {
             item->stored = item->stored && stored && !w->lost;
             w->lost = false;
             STAILQ_INSERT_TAIL(&w->answered, item, link);
@@ -274,6 +284,34 @@ static void show_problem(struct store_writer *w, const struct error *problem)
     w->shown_problem = *problem;
 }
 
+static void answer_first(struct store_writer *w, bool stored)
+{
+    CLEANUP(freep) struct waiter *waiter = STAILQ_FIRST(&w->waiters);
+    STAILQ_REMOVE_HEAD(&w->waiters, link);
+    waiter->done(stored, waiter->arg);
+}
+
+/* Each waiter holds an agent's connection, so a disk that hangs would use them all up. */
+static void check_waiters(void *arg)
+{
+    struct store_writer *w = arg;
+    const struct waiter *first = STAILQ_FIRST(&w->waiters);
+    int64_t left_usec = first ? first->due_usec - clock_monotonic_usec() : 0;
+    if (left_usec > 0) {
+        timer_start(&w->flush_timer, left_usec);
+        return;
+    }
+    if (first && first->flush) {
+        struct error problem;
+        error_format(&problem, "a write to %s has taken over %s; check its disk", w->path,
+                     FORMAT_DURATION(FLUSH_USEC));
+        show_problem(w, &problem);
+        w->hung = true;
+    }
+    while (!STAILQ_EMPTY(&w->waiters))
+        answer_first(w, false);
+}
+
 static int on_wake(sd_event_source *source UNUSED, int fd, uint32_t events UNUSED, void *arg)
 {
     struct store_writer *w = arg;
@@ -284,10 +322,16 @@ static int on_wake(sd_event_source *source UNUSED, int fd, uint32_t events UNUSE
     struct error problem = w->problem;
     pthread_mutex_unlock(&w->lock);
 
-    show_problem(w, &problem);
-    struct item *item;
+    if (w->hung) {
+        check_waiters(w);
+        w->hung = STAILQ_EMPTY(&answered);
+    }
+    if (!w->hung)
+        show_problem(w, &problem);
+    const struct item *item;
     STAILQ_FOREACH(item, &answered, link)
-        item->done(item->stored, item->arg);
+        if (!STAILQ_EMPTY(&w->waiters) && STAILQ_FIRST(&w->waiters)->flush == item)
+            answer_first(w, item->stored);
     items_free(&answered);
     return 0;
 }
@@ -330,6 +374,7 @@ int store_writer_new(sd_event *loop, struct config *config, const char *state_di
         return r;
     struct store_writer *w = NEW(struct store_writer);
     w->settings = settings;
+    STAILQ_INIT(&w->waiters);
     w->directory = xstrdup(state_dir);
     w->path = xasprintf("%s/" STORE_FILE_NAME, state_dir);
     w->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -339,6 +384,8 @@ int store_writer_new(sd_event *loop, struct config *config, const char *state_di
         release(w);
         return error_set(err, r, "cannot start the store's writer: %s", strerror(-r));
     }
+
+    timer_init(&w->flush_timer, loop, check_waiters, w);
 
     /* A disk that hangs must not keep the hub from starting. */
     int64_t deadline_usec = clock_monotonic_usec() + OPEN_WAIT_USEC;
@@ -356,6 +403,9 @@ void store_writer_free(struct store_writer *w)
 {
     if (!w)
         return;
+    timer_done(&w->flush_timer);
+    for (struct waiter *waiter; (waiter = STAILQ_FIRST(&w->waiters)); free(waiter))
+        STAILQ_REMOVE_HEAD(&w->waiters, link);
     int64_t deadline_usec = clock_monotonic_usec() + CLOSE_WAIT_USEC;
     pthread_mutex_lock(&w->lock);
     w->closing = true;
@@ -428,8 +478,17 @@ void store_append(struct store_writer *w, const struct event *event)
 
 void store_flush(struct store_writer *w, void (*done)(bool stored, void *arg), void *arg)
 {
-    struct item *item = NEW(struct item);
-    *item = (struct item){.done = done, .arg = arg, .stored = !w->dropped};
+    struct item *item = w->hung ? NULL : NEW(struct item);
+    struct waiter *waiter = NEW(struct waiter);
+    *waiter = (struct waiter){.flush = item,
+                              .due_usec = item ? clock_monotonic_usec() + FLUSH_USEC : 0,
+                              .done = done,
+                              .arg = arg};
+    STAILQ_INSERT_TAIL(&w->waiters, waiter, link);
+    timer_start_within(&w->flush_timer, item ? FLUSH_USEC : 0);
+    if (!item)
+        return;
+    *item = (struct item){.is_flush = true, .stored = !w->dropped};
     w->dropped = false;
     pthread_mutex_lock(&w->lock);
     STAILQ_INSERT_TAIL(&w->queue, item, link);

@@ -19,7 +19,8 @@ void store_writer_free(struct store_writer *writer);
 /* Queues a copy. An agent's event that is already there, by node, boot and seq, changes nothing. */
 void store_append(struct store_writer *writer, const struct event *event);
 
-/* Calls done later, from the loop, saying whether all that was appended before is now on disk. */
+/* Calls done later, from the loop, saying whether all that was appended before is now on disk.
+ * After 2 s the answer is no, and it stays no at once until the disk answers again. */
 void store_flush(struct store_writer *writer, void (*done)(bool stored, void *arg), void *arg);
 
 /* What keeps events from being stored, and what to do about it; NULL if nothing does. */

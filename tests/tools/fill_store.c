@@ -17,7 +17,11 @@ static bool flush(sd_event *loop, struct store_writer *writer)
     store_flush(writer, on_flushed, &result);
     while (!result)
         sd_event_run(loop, UINT64_MAX);
-    return result > 0;
+    if (result > 0 || !strstr(store_problem(writer) ?: "", "has taken over"))
+        return result > 0;
+    while (store_problem(writer) && strstr(store_problem(writer), "has taken over"))
+        sd_event_run(loop, UINT64_MAX);
+    return !store_problem(writer);
 }
 
 static bool append_lines(sd_event *loop, struct store_writer *writer)

@@ -58,7 +58,11 @@ static bool flush(struct rig *rig)
     rig->answered = false;
     store_flush(rig->writer, on_flushed, rig);
     test_run_until(rig->loop, &rig->answered);
-    return rig->stored;
+    /* On a busy machine, a write may miss the deadline and still succeed. */
+    bool late = false;
+    for (; strstr(store_problem(rig->writer) ?: "", "has taken over"); late = true)
+        sd_event_run(rig->loop, UINT64_MAX);
+    return late ? !store_problem(rig->writer) : rig->stored;
 }
 
 static void append(struct rig *rig, enum event_kind kind, const char *node, int64_t seq,
