@@ -261,14 +261,6 @@ void db_script(struct db *db, const char *sql)
         worked(db, sqlite3_exec(db->handle, sql, NULL, NULL, NULL));
 }
 
-const char *pool_keep(struct strv *pool, const char *text)
-{
-    if (!text)
-        return NULL;
-    strv_add(pool, text);
-    return pool->items[pool->count - 1];
-}
-
 struct event db_event(sqlite3_stmt *query, bool with_data)
 {
     const char *type = column_text(query, 0), *data = with_data ? column_text(query, 7) : NULL;

@@ -6,7 +6,7 @@
 
 #include "base/strv.h"
 #include "proto/event.h"
-#include "timeline/start.h"
+#include "timeline/powerup.h"
 
 #define STORE_FILE_NAME "muster.db"
 
@@ -52,9 +52,6 @@ static inline const char *column_text(sqlite3_stmt *query, int column)
 {
     return (const char *)sqlite3_column_text(query, column);
 }
-
-/* A copy of text, or NULL, that lasts as long as the pool. */
-const char *pool_keep(struct strv *pool, const char *text);
 
 /* The row of a query that selects EVENT_COLUMNS. The caller releases data. */
 #define EVENT_COLUMNS "type, at, node, boot, seq, job, attempt, data"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "store/db.h"
+#include "timeline/reduce.h"
 
 #define START_COLUMNS                                                                             \
     "allocated_at, job, attempt, label, nodes, last_node, outcome, reason, released_by, traits, " \
@@ -11,15 +12,7 @@
 /* Reads a row of START_COLUMNS. Its strings last until the next row. */
 void start_from_row(struct db *db, sqlite3_stmt *row, struct start *ret);
 
-struct derived_start {
-    struct start start;
-    struct strv nodes;
-    const char *boot;    /* of the last node, or NULL */
-    int64_t closed_usec; /* when the wait was over; 0 if it is not known to be */
-};
-
-/* Works out a job id's starts from the events of all the stores together. The node's progress is
- * left out of a wait that still goes on, unless with_progress is set. */
+/* Reduces a job id's events in all the stores together. */
 void store_derive_job(const struct db_set *stores, const char *id, bool with_progress,
                       void (*each)(const struct derived_start *start, void *arg), void *arg);
 

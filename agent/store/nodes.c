@@ -117,9 +117,10 @@ static int by_first_event(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
-void store_powerups_between(const struct db_set *stores, const char *node, int64_t since_usec,
-                            int64_t until_usec, struct powerups *list)
+void store_powerups_between(const char *node, int64_t since_usec, int64_t until_usec,
+                            struct powerups *list, const void *db_set)
 {
+    const struct db_set *stores = db_set;
     for (size_t i = 0; i < stores->count; i++) {
         struct db *db = stores->items[i];
         QUERY query = db_query(db,

@@ -24,5 +24,5 @@ void store_project_releases(struct db *db, const char *node, int64_t since_usec,
 
 /* Adds the node's power-ups that touch these times, in order, as all the stores together saw them.
  */
-void store_powerups_between(const struct db_set *stores, const char *node, int64_t since_usec,
-                            int64_t until_usec, struct powerups *list);
+void store_powerups_between(const char *node, int64_t since_usec, int64_t until_usec,
+                            struct powerups *list, const void *db_set);

@@ -90,8 +90,8 @@ static void read_merged_lives(const struct reading *r, const struct db_set *stor
                       db_query(stores->items[i], "SELECT DISTINCT node FROM powerups", ""), &nodes);
     for (const struct map_entry *node = nodes.first; node; node = node->next) {
         CLEANUP(powerups_done) struct powerups list = {0};
-        store_powerups_between(stores, node->key, r->selection->since_usec,
-                               r->selection->until_usec ?: INT64_MAX, &list);
+        store_powerups_between(node->key, r->selection->since_usec,
+                               r->selection->until_usec ?: INT64_MAX, &list, stores);
         for (size_t i = 0; i < list.count; i++)
             add_life(r, node->key, &list.items[i]);
     }

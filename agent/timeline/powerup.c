@@ -6,6 +6,14 @@
 #define REASON_LIMIT 512
 #define DURATION_LIMIT_USEC (36500 * USEC_PER_DAY)
 
+const char *pool_keep(struct strv *pool, const char *text)
+{
+    if (!text)
+        return NULL;
+    strv_add(pool, text);
+    return pool->items[pool->count - 1];
+}
+
 struct powerup *powerups_add(struct powerups *list)
 {
     if (!list->items || !(list->count & (list->count - 1)))
@@ -88,8 +96,7 @@ static void set_once(int64_t *field, int64_t at)
 static void adopt_boot(struct feed *f)
 {
     struct powerup *p = f->current;
-    strv_add(&f->list->pool, f->event->boot);
-    p->boot = f->list->pool.items[f->list->pool.count - 1];
+    p->boot = pool_keep(&f->list->pool, f->event->boot);
     p->agent_usec = p->identity_usec = p->checked_usec = p->unit_usec = p->check_usec = 0;
     p->traits.value[TRAIT_UNIT] = p->traits.value[TRAIT_CHECK] = NULL;
     p->kernel_usec = f->boot ? f->boot->at_usec : 0;
@@ -136,6 +143,7 @@ static void on_identity(struct feed *f)
         return;
     set_once(&f->current->identity_usec, f->at);
     keep_traits(f, f->event->data);
+    keep(f, &f->current->instance_id, f->event->data, "instance_id", TRAIT_LIMIT);
 }
 
 static void on_check(struct feed *f)
@@ -268,6 +276,9 @@ static void on_agent_stop(struct feed *f)
 static void on_vm(struct feed *f)
 {
     const char *state = json_get_string(f->event->data, "state");
+    const char *id = json_get_string(f->event->data, "instance_id");
+    if (id && f->current && f->current->instance_id && !streq(id, f->current->instance_id))
+        return; /* an earlier VM of this name, or a duplicate */
     if (streq(state, "created") || streq(state, "started")) {
         if (f->current && !f->current->ended_usec)
             keep_traits(f, f->event->data);

@@ -20,6 +20,7 @@ struct powerup {
     int64_t idle_usec;     /* since when it had no job, when it ended */
     int64_t failed_usec, ended_usec;
     const char *boot;
+    const char *instance_id;    /* not stored */
     const char *class, *reason; /* of the first failure */
     struct traits traits;
     int64_t unit_usec, check_usec, skew_usec;
@@ -32,6 +33,9 @@ struct powerups {
     size_t count;
     struct strv pool;
 };
+
+/* A copy of text, or NULL, that lasts as long as the pool. */
+const char *pool_keep(struct strv *pool, const char *text);
 
 struct powerup *powerups_add(struct powerups *list);
 void powerups_done(struct powerups *list);

@@ -1,10 +1,10 @@
 #include "hub/control/metrics.h"
 
-#include "hub/control/metrics_starts.h"
 #include "hub/scheduler/jobs.h"
 #include "io/server.h"
 #include "report/fleet.h"
 #include "store/writer.h"
+#include "timeline/live.h"
 
 #define METRICS_PORT 6841
 #define CONNECTION_LIMIT 32
@@ -80,7 +80,7 @@ struct metrics {
     struct live_starts live;
     struct map counts[COUNTER_COUNT]; /* uint64_t, by label value */
     struct map partitions;
-    struct map counted_boots; /* the last boot id of each node */
+    struct map counted_boots; /* the id of each open boot, by node */
 };
 
 /* Finds or makes the entry of a label value. The keys are escaped as the format wants. */
@@ -158,6 +158,8 @@ static void on_event(void *self, const struct event *event)
         count(m, STALLS, json_get_string(data, "check"));
     else if (event->kind == EVENT_BOOT)
         count_boot(m, event);
+    else if (event->kind == EVENT_BOOT_END && event->node)
+        free(map_remove(&m->counted_boots, event->node));
 }
 
 static void write_heading(const char *name, const char *type, const char *help, FILE *out)

@@ -1,10 +1,10 @@
 /* From events to starts. Each story is also told in shuffled orders, with repeats, and with the
  * tables brought up to date at random moments: the answer must be the same. */
-#include "hub/control/metrics_starts.h"
 #include "report/summary.h"
 #include "store/ingest.h"
 #include "store/reader.h"
 #include "support.h"
+#include "timeline/live.h"
 
 #define T0 (INT64_C(1772409600) * USEC_PER_SEC)
 #define LINE_LIMIT 64
@@ -132,9 +132,44 @@ static void expect_of_stores(const char *const *stories, size_t count, bool usag
     }
 }
 
+static void add_live(const struct start *start, void *report)
+{
+    report_add_start(report, start);
+}
+
+static int by_time(const void *a, const void *b)
+{
+    const struct line *x = *(struct line *const *)a, *y = *(struct line *const *)b;
+    int64_t later = x->event.at_usec - y->event.at_usec ?: x - y;
+    return (later > 0) - (later < 0);
+}
+
+/* The metrics see each event once, as it happens, and must agree with the store. */
+static void expect_live(const char *story, const char *expected)
+{
+    const struct report_options options = {0};
+    CLEANUP(report_freep) struct report *report = report_new(&options, "test");
+    CLEANUP(live_starts_done) struct live_starts live = {.finished = add_live, .arg = report};
+    struct line lines[LINE_LIMIT];
+    size_t count = parse_story(story, lines);
+    struct line *order[LINE_LIMIT];
+    for (size_t i = 0; i < count; i++)
+        order[i] = &lines[i];
+    qsort(order, count, sizeof(struct line *), by_time);
+    for (size_t i = 0; i < count; i++) {
+        JSON_AUTO json_t *data = order[i]->event.data = json_loads(order[i]->data, 0, NULL);
+        live_starts_event(&live, &order[i]->event);
+    }
+    live_starts_settle(&live, T0 + 1000 * USEC_PER_DAY);
+    assert_int_equal(live.jobs.count + live.powerups.count, 0);
+    CLEANUP(freep) char *found = describe(report, false);
+    assert_string_equal(found, expected);
+}
+
 static void expect(const char *story, const char *expected)
 {
     expect_of_stores(&story, 1, false, expected);
+    expect_live(story, expected);
 }
 
 #define WAIT "10 job_wait - - 7 {'nodes': 'n1'}\n"
@@ -260,31 +295,14 @@ static void test_node_time(UNUSED void **state)
                      true, "booting 58, waiting 5, failing 0, idle ?");
 }
 
-static void add_live(const struct start *start, void *report)
+static void test_the_end_of_an_earlier_vm_does_not_end_the_power_up(UNUSED void **state)
 {
-    struct start named = *start;
-    named.job = "7";
-    named.last_node = "n1";
-    report_add_start(report, &named);
-}
-
-static void test_the_metrics_see_what_the_store_does(UNUSED void **state)
-{
-    const struct report_options options = {0};
-    CLEANUP(report_freep) struct report *report = report_new(&options, "test");
-    CLEANUP(live_starts_done) struct live_starts live = {.finished = add_live, .arg = report};
-    struct line lines[LINE_LIMIT];
-    size_t count =
-        parse_story("1 resume n1\n2 node_up n1\n3 suspend n1\n" WAIT INFO RESUME BOOT UP RELEASE
-                    "80 task n1 a - {'job': '7'}",
-                    lines);
-    for (size_t i = 0; i < count; i++) {
-        JSON_AUTO json_t *data = lines[i].event.data = json_loads(lines[i].data, 0, NULL);
-        live_starts_event(&live, &lines[i].event);
-    }
-    live_starts_settle(&live, T0 + USEC_PER_HOUR);
-    CLEANUP(freep) char *found = describe(report, false);
-    assert_string_equal(found, AS_USUAL);
+    expect_of_stores(
+        (const char *[]){WHOLE
+                         "63 identity n1 a - {'instance_id': '2'}\n"
+                         "85 vm n1 - - {'state': 'deleted', 'instance_id': '1'}\n100 idle n1 a\n"
+                         "400 vm n1 - - {'state': 'deleted', 'instance_id': '2'}"},
+        1, true, "booting 58, waiting 5, failing 0, idle 300");
 }
 
 static void test_retention_takes_the_old_from_every_table(UNUSED void **state)
@@ -320,7 +338,7 @@ int main(void)
         cmocka_unit_test(test_a_vm_that_wakes_has_no_new_kernel),
         cmocka_unit_test(test_two_stores_read_as_one),
         cmocka_unit_test(test_node_time),
-        cmocka_unit_test(test_the_metrics_see_what_the_store_does),
+        cmocka_unit_test(test_the_end_of_an_earlier_vm_does_not_end_the_power_up),
         cmocka_unit_test(test_retention_takes_the_old_from_every_table),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
