@@ -5,7 +5,7 @@
 #include "cli/cli.h"
 #include "cli/node_providers.h"
 #include "io/log.h"
-#include "node/checker.h"
+#include "node/checks/checker.h"
 
 static const char help[] =
     "Usage: muster-agent check [OPTION...] [NAME...]\n\n"

@@ -1,7 +1,7 @@
 /* What muster-agent's commands share. */
 #pragma once
 
-#include "node/check.h"
+#include "node/checks/check.h"
 #include "node/settings.h"
 
 extern const struct node_providers node_providers;

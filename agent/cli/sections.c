@@ -5,7 +5,7 @@
 #include "config/hub.h"
 #include "hub/control/metrics.h"
 #include "hub/policy/recovery.h"
-#include "node/check.h"
+#include "node/checks/check.h"
 #include "node/settings.h"
 #include "providers/gce/config.h"
 #include "providers/htcondor/htcondor.h"

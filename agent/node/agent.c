@@ -7,14 +7,14 @@
 #include "io/log.h"
 #include "node/boot.h"
 
-#define SUSPEND_LOOK_USEC (2 * USEC_PER_SEC)
-#define GOODBYE_USEC (4 * USEC_PER_SEC)
+#define SUSPEND_POLL_USEC (2 * USEC_PER_SEC)
+#define STOP_USEC (4 * USEC_PER_SEC)
 
 struct agent {
     struct node node; /* first, so that its callback finds the agent */
     struct boot *boot;
     sd_event_source *suspend_watch;
-    struct timer goodbye_timer;
+    struct timer stop_timer;
 };
 
 static void begin_another_boot(struct agent *agent, int64_t began_usec)
@@ -35,7 +35,7 @@ static void on_moved(struct node *node)
 }
 
 /* The timer counts time spent suspended, so it is due the moment the VM resumes. */
-static int look_for_suspend(sd_event_source *source, UNUSED uint64_t usec, void *arg)
+static int check_for_suspend(sd_event_source *source, UNUSED uint64_t usec, void *arg)
 {
     struct agent *agent = arg;
     if (spool_has_slept(agent->node.spool, boot_slept_usec())) {
@@ -44,7 +44,7 @@ static int look_for_suspend(sd_event_source *source, UNUSED uint64_t usec, void 
     }
     uint64_t now_usec = 0;
     sd_event_now(agent->node.loop, CLOCK_BOOTTIME, &now_usec);
-    sd_event_source_set_time(source, now_usec + SUSPEND_LOOK_USEC);
+    sd_event_source_set_time(source, now_usec + SUSPEND_POLL_USEC);
     return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
 }
 
@@ -54,7 +54,7 @@ static void on_daemon_changed(const char *failure, void *arg)
     boot_daemon_changed(agent->boot, failure);
 }
 
-static void on_goodbye_overdue(void *arg)
+static void on_stop_overdue(void *arg)
 {
     const struct agent *agent = arg;
     log_warning("a hub does not answer; its events stay in the spool");
@@ -65,11 +65,11 @@ static int on_signal(UNUSED sd_event_source *source, UNUSED const struct signalf
                      void *arg)
 {
     struct agent *agent = arg;
-    if (timer_running(&agent->goodbye_timer))
+    if (timer_running(&agent->stop_timer))
         return 0;
     sd_notify(0, "STOPPING=1");
     source_close(&agent->suspend_watch);
-    timer_start(&agent->goodbye_timer, GOODBYE_USEC);
+    timer_start(&agent->stop_timer, STOP_USEC);
     boot_stop(agent->boot);
     return 0;
 }
@@ -91,7 +91,7 @@ static void agent_done(struct agent *agent)
     http_client_free(agent->node.http);
     spool_free(agent->node.spool);
     source_close(&agent->suspend_watch);
-    timer_done(&agent->goodbye_timer);
+    timer_done(&agent->stop_timer);
     sd_event_unref(agent->node.loop);
 }
 
@@ -112,9 +112,9 @@ int agent_run(const struct node_settings *settings, const struct checks *checks,
     loop_on_signal(node->loop, SIGTERM, on_signal, &agent);
     loop_on_signal(node->loop, SIGINT, on_signal, &agent);
     loop_on_signal(node->loop, SIGHUP, on_hangup, &agent);
-    timer_init(&agent.goodbye_timer, node->loop, on_goodbye_overdue, &agent);
+    timer_init(&agent.stop_timer, node->loop, on_stop_overdue, &agent);
     sd_event_add_time(node->loop, &agent.suspend_watch, CLOCK_BOOTTIME, 0, USEC_PER_MSEC,
-                      look_for_suspend, &agent);
+                      check_for_suspend, &agent);
     sd_event_set_watchdog(node->loop, true);
 
     node->http = http_client_new(node->loop);

@@ -1,7 +1,7 @@
 /* muster-agent as a daemon. */
 #pragma once
 
-#include "node/check.h"
+#include "node/checks/check.h"
 #include "node/settings.h"
 
 /* Runs until SIGTERM or SIGINT. began_usec is the uptime at which the process started. */

@@ -9,12 +9,12 @@
 
 #include "io/child.h"
 #include "io/log.h"
-#include "node/checker.h"
+#include "node/checks/checker.h"
+#include "node/checks/sampler.h"
 #include "node/identity.h"
 #include "node/notices.h"
 #include "node/reporter.h"
-#include "node/sampler.h"
-#include "node/systemd.h"
+#include "node/system/systemd.h"
 #include "proto/wire.h"
 
 #define NOTE_READY "ready"
@@ -457,5 +457,5 @@ void boot_stop(struct boot *boot)
     boot->stop_steps = boot->notices ? 2 : 1;
     boot->systemd_child = fork_for(boot, print_system_state, STATE_TIMEOUT_USEC, on_system_state);
     if (boot->notices)
-        notices_look_last(boot->notices, on_stop_step);
+        notices_poll_last(boot->notices, on_stop_step);
 }

@@ -1,7 +1,7 @@
 /* One boot of the node, from reading its identity to watching its jobs. */
 #pragma once
 
-#include "node/check.h"
+#include "node/checks/check.h"
 #include "node/daemon.h"
 #include "node/metadata.h"
 

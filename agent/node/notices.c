@@ -6,7 +6,7 @@
 #define FIRST_READING_USEC (250 * USEC_PER_MSEC)
 #define FIRST_RETRY_USEC (100 * USEC_PER_MSEC)
 #define LONGEST_RETRY_USEC (5 * USEC_PER_SEC)
-#define LAST_LOOK_USEC (700 * USEC_PER_MSEC)
+#define LAST_POLL_USEC (700 * USEC_PER_MSEC)
 /* A few failures in a row are routine, as during a live migration. */
 #define QUIET_FAILURES 6
 #define WATCHES_LIMIT 4
@@ -27,10 +27,10 @@ struct notices {
     struct metadata *metadata;
     const struct cloud_identity *identity;
     struct watcher watchers[WATCHES_LIMIT];
-    size_t count, last_looks;
+    size_t count, last_polls;
     struct spool *spool;
     struct notice_callbacks callbacks;
-    void (*looked)(void *arg);
+    void (*polled)(void *arg);
 };
 
 /* A spool's note by the name of a kind is {path, id, detail, due_usec} while that notice stands.
@@ -195,27 +195,27 @@ void notices_free(struct notices *notices)
     free(notices);
 }
 
-static void on_last_look(const struct http_response *response, const char *failure, void *arg)
+static void on_last_poll(const struct http_response *response, const char *failure, void *arg)
 {
     struct watcher *watcher = arg;
     watcher->fetch = NULL;
     if (!failure)
         read_notices(watcher, response, NULL);
-    if (--watcher->notices->last_looks == 0)
-        watcher->notices->looked(watcher->notices->callbacks.arg);
+    if (--watcher->notices->last_polls == 0)
+        watcher->notices->polled(watcher->notices->callbacks.arg);
 }
 
-void notices_look_last(struct notices *notices, void (*done)(void *arg))
+void notices_poll_last(struct notices *notices, void (*done)(void *arg))
 {
-    notices->looked = done;
-    notices->last_looks = notices->count;
+    notices->polled = done;
+    notices->last_polls = notices->count;
     for (size_t i = 0; i < notices->count; i++) {
         struct watcher *watcher = &notices->watchers[i];
         fetch_cancel(watcher->fetch);
         timer_stop(&watcher->timer);
         const struct fetch_spec spec = {.path = watcher->watch->path,
-                                        .timeout_usec = LAST_LOOK_USEC};
-        watcher->fetch = metadata_fetch(notices->metadata, &spec, on_last_look, watcher);
+                                        .timeout_usec = LAST_POLL_USEC};
+        watcher->fetch = metadata_fetch(notices->metadata, &spec, on_last_poll, watcher);
     }
     if (!notices->count)
         done(notices->callbacks.arg);

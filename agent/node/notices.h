@@ -22,6 +22,6 @@ void notices_free(struct notices *notices); /* takes NULL */
 
 /* Reads every document once more, without waiting for a change, and then calls done, perhaps at
  * once. The power button can come before a notice has been read. */
-void notices_look_last(struct notices *notices, void (*done)(void *arg));
+void notices_poll_last(struct notices *notices, void (*done)(void *arg));
 
 bool notice_stands(const struct spool *spool, const char *kind);

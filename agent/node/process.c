@@ -2,16 +2,13 @@
 
 #include <signal.h>
 
-#include "base/file.h"
-#include "base/text.h"
 #include "io/child.h"
-#include "io/log.h"
+#include "node/system/proc.h"
 
 #define NOTE "process"
-#define STOP_LOOK_USEC (5 * USEC_PER_MSEC)
+#define STOP_POLL_USEC (5 * USEC_PER_MSEC)
 #define STOP_PATIENCE_USEC (10 * USEC_PER_SEC)
 #define DETACH_USEC (10 * USEC_PER_SEC)
-#define BIRTH_FIELD 19 /* in /proc/PID/stat, counted from the state */
 
 struct process {
     sd_event *loop;
@@ -26,21 +23,6 @@ struct process {
     void (*changed)(const char *failure, void *arg);
     void *arg;
 };
-
-int64_t process_birth(pid_t pid)
-{
-    CLEANUP(freep) char *path = xasprintf("/proc/%d/stat", (int)pid);
-    CLEANUP(freep) char *text = NULL;
-    if (pid <= 0 || file_read(path, 4096, &text, NULL, NULL) < 0 || !strrchr(text, ')'))
-        return 0;
-    char *rest = text_trim(strrchr(text, ')') + 1);
-    if (*rest == 'Z')
-        return 0;
-    for (int i = 0; i < BIRTH_FIELD; i++)
-        strsep(&rest, " ");
-    uint64_t ticks;
-    return rest && text_to_u64(strsep(&rest, " "), &ticks) ? (int64_t)ticks + 1 : 0;
-}
 
 static bool is_alive(const struct process *process)
 {
@@ -72,7 +54,7 @@ static void launch(void *arg)
     if (process->stopped_usec && is_alive(process)) {
         bool overdue = clock_monotonic_usec() - process->stopped_usec > STOP_PATIENCE_USEC;
         if (!overdue) {
-            timer_start(&process->timer, STOP_LOOK_USEC);
+            timer_start(&process->timer, STOP_POLL_USEC);
             return;
         }
         kill(process->pid, SIGKILL);

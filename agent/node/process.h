@@ -16,7 +16,3 @@ void process_free(struct process *process); /* leaves it running; takes NULL */
 /* One that runs is left alone, unless process_stop() came before. command must last. */
 void process_start(struct process *process, const struct strv *command);
 void process_stop(struct process *process);
-
-/* When the process began, in clock ticks, which tells it from a later one with its pid.
- * 0 if it has ended. */
-int64_t process_birth(pid_t pid);

@@ -43,9 +43,9 @@ static void on_exchanged(const struct resources *expected, void *arg)
     bool any_busy = false;
     for (size_t i = 0; i < reporter->count; i++) {
         const struct uplink *uplink = reporter->uplinks[i];
-        bool hope = !uplink_failing(uplink) && !reporter->lacks_proof;
+        bool reachable = !uplink_failing(uplink) && !reporter->lacks_proof;
         least = MIN(least, uplink_acked(uplink));
-        any_busy |= hope && uplink_acked(uplink) < last_seq;
+        any_busy |= reachable && uplink_acked(uplink) < last_seq;
     }
     if (reporter->count)
         spool_forget(reporter->context.spool, least);

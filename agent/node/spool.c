@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "io/clock.h"
 #include "io/log.h"
-#include "node/process.h"
+#include "node/system/proc.h"
 #include "proto/event.h"
 #include "proto/wire.h"
 

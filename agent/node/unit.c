@@ -5,10 +5,10 @@
 
 #include "base/text.h"
 #include "io/log.h"
-#include "node/systemd.h"
+#include "node/system/systemd.h"
 
-#define LOOK_USEC (200 * USEC_PER_MSEC)
-#define SLOWEST_LOOK_USEC (2 * USEC_PER_SEC)
+#define POLL_USEC (200 * USEC_PER_MSEC)
+#define SLOWEST_POLL_USEC (2 * USEC_PER_SEC)
 
 enum phase { IDLE, STARTING, WATCHING };
 
@@ -62,7 +62,7 @@ static int on_job_removed(sd_bus_message *message, void *arg, UNUSED sd_bus_erro
     unit->phase = WATCHING;
     unit->stopped = unit->condition_seen = false;
     unit->until_usec = clock_monotonic_usec() + unit->watch_usec;
-    timer_start(&unit->timer, LOOK_USEC);
+    timer_start(&unit->timer, POLL_USEC);
     unit->changed(NULL, unit->arg);
     return 0;
 }
@@ -106,7 +106,7 @@ static void request_start(struct unit *unit)
     struct error err;
     replace_string(&unit->job, NULL);
     unit->call = sd_bus_slot_unref(unit->call);
-    timer_start(&unit->timer, LOOK_USEC);
+    timer_start(&unit->timer, POLL_USEC);
     int r = connect_unit(unit, &err);
     if (r == -ENOENT)
         fail(unit, xasprintf("cannot start %s: %s; set [agent] start = exec:COMMAND", unit->name,
@@ -141,7 +141,7 @@ static int on_property(sd_bus_message *reply, void *arg, UNUSED sd_bus_error *er
     return 0;
 }
 
-static void look_at_state(struct unit *unit)
+static void poll_state(struct unit *unit)
 {
     CLEANUP(freep) char *path = systemd_unit_path(unit->name);
     if (!unit->call && connect_unit(unit, NULL) >= 0)
@@ -150,7 +150,7 @@ static void look_at_state(struct unit *unit)
                                  SYSTEMD_UNIT,
                                  unit->condition_seen ? "SubState" : "ConditionResult");
     int64_t watched_usec = clock_monotonic_usec() - (unit->until_usec - unit->watch_usec);
-    timer_start(&unit->timer, MIN(LOOK_USEC + watched_usec / 16, SLOWEST_LOOK_USEC));
+    timer_start(&unit->timer, MIN(POLL_USEC + watched_usec / 16, SLOWEST_POLL_USEC));
 }
 
 static void on_timer(void *arg)
@@ -164,11 +164,11 @@ static void on_timer(void *arg)
     } else if (unit->phase == STARTING) {
         /* When systemd executes itself again, it hangs up. */
         if (unit->bus && sd_bus_is_open(unit->bus) > 0 && (unit->job || unit->call))
-            timer_start(&unit->timer, LOOK_USEC);
+            timer_start(&unit->timer, POLL_USEC);
         else
             request_start(unit);
     } else if (unit->phase == WATCHING && !overdue) {
-        look_at_state(unit);
+        poll_state(unit);
     } else {
         unit->phase = IDLE;
         disconnect(unit);

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "io/log.h"
-#include "node/lookup.h"
+#include "node/system/lookup.h"
 #include "proto/wire.h"
 
 #define REQUEST_TIMEOUT_USEC (10 * USEC_PER_SEC)
@@ -19,7 +19,7 @@
 #define STOPPING_HEARTBEAT_USEC USEC_PER_SEC
 #define STORE_PATIENCE_USEC (5 * USEC_PER_MSEC)
 #define STALE_USEC (100 * USEC_PER_MSEC)
-#define COMPLAINT_USEC (5 * USEC_PER_MINUTE)
+#define WARNING_REPEAT_USEC (5 * USEC_PER_MINUTE)
 #define REPLY_LIMIT (64 * 1024)
 #define BATCH_BYTES (WIRE_BODY_LIMIT / 2)
 /* A hub that has forgotten the boot is answered at once, but not for ever. */
@@ -47,12 +47,12 @@ struct uplink {
 
     int64_t acked, sent, urgent, last_uptime_usec;
     size_t batch_limit;
-    int64_t news_due_usec; /* monotonic; INT64_MAX if there is none */
+    int64_t send_due_usec; /* monotonic; INT64_MAX if no event waits */
     unsigned failures;
     bool backing_off;
     enum uplink_progress progress;
-    char *complaint;
-    int64_t complained_usec;
+    char *last_warning;
+    int64_t warned_usec;
 };
 
 static int64_t limit_pause(const struct uplink *uplink, int64_t pause_usec)
@@ -62,18 +62,18 @@ static int64_t limit_pause(const struct uplink *uplink, int64_t pause_usec)
 
 static void succeed(struct uplink *uplink, int64_t pause_usec, const struct resources *expected)
 {
-    timer_start(&uplink->timer, MIN(pause_usec, uplink->news_due_usec - clock_monotonic_usec()));
+    timer_start(&uplink->timer, MIN(pause_usec, uplink->send_due_usec - clock_monotonic_usec()));
     uplink->context->exchanged(expected, uplink->context->arg);
 }
 
 /* kind is what makes two failures the same, so that a hub that stays down fills no log. */
-static void complain(struct uplink *uplink, const char *kind, const char *text)
+static void warn_once(struct uplink *uplink, const char *kind, const char *text)
 {
     int64_t now = clock_monotonic_usec();
-    if (streq(kind, uplink->complaint) && now - uplink->complained_usec < COMPLAINT_USEC)
+    if (streq(kind, uplink->last_warning) && now - uplink->warned_usec < WARNING_REPEAT_USEC)
         return;
-    replace_string(&uplink->complaint, kind);
-    uplink->complained_usec = now;
+    replace_string(&uplink->last_warning, kind);
+    uplink->warned_usec = now;
     log_about(LOG_WARNING, uplink->context->node, NULL, "hub %s: %s; events wait in the spool",
               uplink->url, text);
 }
@@ -82,10 +82,10 @@ static void fail(struct uplink *uplink, const char *kind, const char *text, int6
 {
     /* Until the metadata has been read, the network may not be up. */
     if (uplink->context->node)
-        complain(uplink, kind, text);
+        warn_once(uplink, kind, text);
     int64_t pause_usec = backoff_usec(uplink->failures++, FIRST_RETRY_USEC, longest_usec);
-    /* Urgent news that came during this try has one of its own. */
-    uplink->backing_off = uplink->news_due_usec != 0;
+    /* An urgent event that came during this try has one of its own. */
+    uplink->backing_off = uplink->send_due_usec != 0;
     timer_start(&uplink->timer, uplink->backing_off ? limit_pause(uplink, pause_usec) : 0);
     uplink->context->exchanged(NULL, uplink->context->arg);
 }
@@ -163,11 +163,11 @@ static void on_acked(struct uplink *uplink, const json_t *reply)
              MIN(uplink->heartbeat_usec, LONGEST_RETRY_USEC));
         return;
     }
-    if (uplink->complaint)
+    if (uplink->last_warning)
         log_info("hub %s takes events again", uplink->url);
-    replace_string(&uplink->complaint, NULL);
+    replace_string(&uplink->last_warning, NULL);
     uplink->failures = 0;
-    bool left_over = acked < spool_last_seq(spool) && uplink->news_due_usec == INT64_MAX;
+    bool left_over = acked < spool_last_seq(spool) && uplink->send_due_usec == INT64_MAX;
     succeed(uplink, left_over ? 0 : limit_pause(uplink, uplink->heartbeat_usec), NULL);
 }
 
@@ -188,7 +188,7 @@ static void on_response(const struct http_response *response, void *arg)
     bool undecided = response->status == 503 ||
                      streq(json_get_string(reply, "error"), "challenge") ||
                      (response->status == 200 && uplink->exchange == CHALLENGE);
-    bool tries_again = uplink->exchange == CHALLENGE && uplink->news_due_usec == 0;
+    bool tries_again = uplink->exchange == CHALLENGE && uplink->send_due_usec == 0;
     if (uplink->progress != UPLINK_SETTLED && (undecided || !tries_again))
         uplink->progress = undecided ? UPLINK_REGISTERING : UPLINK_SETTLED;
     uplink->needs_lookup = response->failure && lookup_needed(uplink->url);
@@ -327,7 +327,7 @@ static void step(void *arg)
     struct uplink *uplink = arg;
     const struct uplink_context *context = uplink->context;
     bool has_proof = context->by_identity ? context->token != NULL : context->cluster_key != NULL;
-    uplink->news_due_usec = INT64_MAX;
+    uplink->send_due_usec = INT64_MAX;
     uplink->backing_off = false;
     uplink->stepped_usec = clock_monotonic_usec();
     abandon(uplink);
@@ -352,7 +352,7 @@ struct uplink *uplink_new(const struct uplink_context *context, const char *url)
         .note = xasprintf("acked %s", url),
         .needs_lookup = lookup_needed(url),
         .batch_limit = WIRE_EVENTS_LIMIT,
-        .news_due_usec = INT64_MAX,
+        .send_due_usec = INT64_MAX,
     };
     uplink->acked = json_get_integer(spool_notes(context->spool), uplink->note, 0);
     timer_init(&uplink->timer, context->loop, step, uplink);
@@ -367,7 +367,7 @@ void uplink_free(struct uplink *uplink)
     timer_done(&uplink->timer);
     key_wipe(&uplink->boot_key);
     free(uplink->challenge);
-    free(uplink->complaint);
+    free(uplink->last_warning);
     free(uplink->note);
     free(uplink->url);
     free(uplink);
@@ -375,15 +375,15 @@ void uplink_free(struct uplink *uplink)
 
 void uplink_wake(struct uplink *uplink)
 {
-    uplink->news_due_usec = MIN(uplink->news_due_usec, clock_monotonic_usec() + UPLINK_SOON_USEC);
+    uplink->send_due_usec = MIN(uplink->send_due_usec, clock_monotonic_usec() + UPLINK_SOON_USEC);
     if (!is_busy(uplink) && !uplink->backing_off)
         timer_start_within(&uplink->timer, UPLINK_SOON_USEC);
 }
 
 /* If a request is under way, it gets patience_usec from its start and is then given up. */
-static void hurry(struct uplink *uplink, int64_t patience_usec)
+static void send_next_now(struct uplink *uplink, int64_t patience_usec)
 {
-    uplink->news_due_usec = 0;
+    uplink->send_due_usec = 0;
     uplink->backing_off = false;
     int64_t age_usec = clock_monotonic_usec() - uplink->stepped_usec;
     timer_start_within(&uplink->timer, is_busy(uplink) ? patience_usec - age_usec : 0);
@@ -394,7 +394,7 @@ void uplink_push(struct uplink *uplink)
     uplink->urgent = spool_last_seq(uplink->context->spool);
     /* The hub answers once the events are on its disk, which may be slow. */
     bool storing = uplink->registered && uplink->call;
-    hurry(uplink, storing ? STORE_PATIENCE_USEC : REQUEST_TIMEOUT_USEC);
+    send_next_now(uplink, storing ? STORE_PATIENCE_USEC : REQUEST_TIMEOUT_USEC);
 }
 
 void uplink_begin(struct uplink *uplink)
@@ -404,7 +404,7 @@ void uplink_begin(struct uplink *uplink)
         uplink->progress = answered ? UPLINK_REGISTERING : UPLINK_UNHEARD;
         uplink->failures = 0;
     }
-    hurry(uplink, answered || !is_stale(uplink) ? REQUEST_TIMEOUT_USEC : 0);
+    send_next_now(uplink, answered || !is_stale(uplink) ? REQUEST_TIMEOUT_USEC : 0);
 }
 
 int64_t uplink_acked(const struct uplink *uplink)

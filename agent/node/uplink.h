@@ -2,7 +2,7 @@
 #pragma once
 
 #include "io/http.h"
-#include "node/check.h"
+#include "node/checks/check.h"
 #include "node/spool.h"
 
 /* What all of a boot's sessions share. A session registers once the fields that it needs are set

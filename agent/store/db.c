@@ -129,7 +129,7 @@ static void search_for_damage(struct db *db)
 }
 
 /* SQLite takes a file shorter than its header for an empty database, and would write over it. */
-static void refuse_stump(struct db *db)
+static void refuse_truncated(struct db *db)
 {
     struct stat status;
     if (stat(db->path, &status) == 0 && status.st_size > 0 && status.st_size < 512)
@@ -145,7 +145,7 @@ int db_open_for_writing(const char *path, struct db **ret, struct error *err)
     closep(&fd);
 
     CLEANUP(db_closep) struct db *db = connect_to(path, path, SQLITE_OPEN_READWRITE);
-    refuse_stump(db);
+    refuse_truncated(db);
     int r = schema_version(db, err);
     if (r < 0)
         return r;
@@ -171,7 +171,7 @@ static struct db *connect_to_read(const char *path, bool immutable)
         end += sprintf(end, "%%%02x", (unsigned char)*at);
     stpcpy(end, immutable ? "?immutable=1" : "");
     struct db *db = connect_to(path, uri, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI);
-    refuse_stump(db);
+    refuse_truncated(db);
     db_script(db, "BEGIN; SELECT count(*) FROM sqlite_master");
     return db;
 }

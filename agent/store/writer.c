@@ -23,7 +23,7 @@
 #define RETRY_USEC USEC_PER_SEC
 #define SLICE_USEC (4 * USEC_PER_MSEC)
 #define SLICE_DUE_USEC (100 * USEC_PER_MSEC) /* even if events never pause */
-#define LULL_USEC \
+#define QUIET_USEC \
     (20 * USEC_PER_MSEC) /* in a burst of events, the cores are better spent on them */
 #define EXPIRE_USEC (10 * USEC_PER_MINUTE)
 #define FLUSH_USEC (2 * USEC_PER_SEC)
@@ -80,7 +80,7 @@ struct store_writer {
     struct stat refused_file;
     bool lost; /* an agent's event was dropped, and the flush that follows it must say so */
     bool stale;
-    int64_t retry_usec, lull_usec, sliced_usec, expire_usec;
+    int64_t retry_usec, quiet_usec, sliced_usec, expire_usec;
 };
 
 static void items_free(struct items *items)
@@ -145,7 +145,7 @@ static void do_upkeep(struct store_writer *w)
     bool busy = !STAILQ_EMPTY(&w->queue);
     pthread_mutex_unlock(&w->lock);
     int64_t now = clock_monotonic_usec();
-    if ((busy || now < w->lull_usec) && now - w->sliced_usec < SLICE_DUE_USEC)
+    if ((busy || now < w->quiet_usec) && now - w->sliced_usec < SLICE_DUE_USEC)
         return;
     w->sliced_usec = now;
     w->stale = store_project(w->db, SLICE_USEC);
@@ -186,7 +186,7 @@ static bool write_batch(struct store_writer *w, const struct items *batch)
         w->stale = true;
     }
     if (!STAILQ_EMPTY(batch))
-        w->lull_usec = clock_monotonic_usec() + LULL_USEC;
+        w->quiet_usec = clock_monotonic_usec() + QUIET_USEC;
     do_upkeep(w);
     db_run(w->db, "COMMIT", "");
 
@@ -225,7 +225,7 @@ static void settle(struct store_writer *w, struct items *batch, bool stored)
 /* With the lock held. */
 static void wait_for_work(struct store_writer *w)
 {
-    int64_t due = !w->db ? w->retry_usec : w->stale ? w->lull_usec : w->expire_usec;
+    int64_t due = !w->db ? w->retry_usec : w->stale ? w->quiet_usec : w->expire_usec;
     while (STAILQ_EMPTY(&w->queue) && !w->closing && due && wait_until(w, due))
         continue;
 }

@@ -3,7 +3,7 @@
 #include "base/json.h"
 #include "cli/sections.h"
 #include "fuzz.h"
-#include "node/check.h"
+#include "node/checks/check.h"
 #include "node/settings.h"
 #include "providers/pbs/output.h"
 #include "providers/slurm/conf_file.h"

@@ -1,4 +1,4 @@
-#include "node/systemd.h"
+#include "node/system/systemd.h"
 
 #include <systemd/sd-daemon.h>
 #include <systemd/sd-journal.h>

@@ -1,4 +1,4 @@
-#include "node/lookup.h"
+#include "node/system/lookup.h"
 
 #include <arpa/inet.h>
 #include <netdb.h>

@@ -1,4 +1,4 @@
-#include "node/check.h"
+#include "node/checks/check.h"
 
 #define LOOK_USEC (20 * USEC_PER_MSEC)
 #define ASK_USEC (100 * USEC_PER_MSEC)

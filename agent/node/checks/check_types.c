@@ -11,8 +11,8 @@
 #include <sys/vfs.h>
 
 #include "io/clock.h"
-#include "node/check.h"
-#include "node/systemd.h"
+#include "node/checks/check.h"
+#include "node/system/systemd.h"
 
 #define READ_SIZE 4096
 #define CONNECTS_LIMIT 32

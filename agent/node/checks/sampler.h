@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "io/loop.h"
-#include "node/check.h"
+#include "node/checks/check.h"
 
 struct sampler;
 

@@ -1,9 +1,9 @@
 /* Every try happens in another process, so a filesystem that hangs holds up only its own check.
  * A check runs in rounds. A command's round is one run of it; any other's is a fork that tries
  * until the round's end, and prints what it finds whenever that changes. */
-#include "node/checker.h"
+#include "node/checks/checker.h"
 
-#include "node/lookup.h"
+#include "node/system/lookup.h"
 
 /* Time for a fork to say what it found at the end of its round. */
 #define GRACE_USEC (200 * USEC_PER_MSEC)

@@ -1,9 +1,9 @@
-#include "node/sampler.h"
+#include "node/checks/sampler.h"
 
 #include "base/file.h"
 #include "io/child.h"
 #include "io/log.h"
-#include "node/process.h"
+#include "node/system/proc.h"
 
 struct series {
     struct sampler *sampler;
