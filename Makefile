@@ -50,7 +50,13 @@ $(BUILD)/libmuster.a: $(call objects,$(LIB_SOURCES))
 	@$(AR) qcs $@ $^
 
 $(PROGRAMS): $(BUILD)/%: $(BUILD)/obj/agent/cli/%.o $(BUILD)/libmuster.a
-	$(CC) $(ALL_CFLAGS) -pie $(ALL_LDFLAGS) $^ $(LIBS) -o $@
+	$(CC) $(ALL_CFLAGS) -pie $(ALL_LDFLAGS) $(filter %.o,$^) $(filter %.a,$^) $(LIBS) -o $@
+
+# The agent's own table of providers comes before the archive, whose table is then not linked.
+$(BUILD)/muster-agent: $(BUILD)/obj/agent/cli/providers-node.o
+$(BUILD)/obj/agent/cli/providers-node.o: agent/cli/providers.c Makefile
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CPPFLAGS) -DNODE_ONLY $(ALL_CFLAGS) -MMD -MP -c $< -o $@
 
 $(POWER_LINKS):
 	@mkdir -p $(@D)

@@ -4,28 +4,23 @@
 #include <libgen.h>
 #include <sys/stat.h>
 
+#include "base/buffer.h"
+
 int file_read_fd(int fd, size_t limit, char **ret, size_t *ret_size)
 {
-    CLEANUP(freep) char *data = NULL;
-    size_t size = 0, capacity = 0;
-    for (;;) {
-        if (size == capacity) {
-            capacity = MAX(capacity * 2, 4096);
-            data = xreallocarray(data, capacity + 1, 1);
-        }
-        ssize_t count = read(fd, data + size, capacity - size);
-        if (count == 0)
-            break;
+    CLEANUP(buffer_done) struct buffer read_so_far = {0};
+    char chunk[16384];
+    for (ssize_t count = 1; count;) {
+        count = read(fd, chunk, sizeof chunk);
         if (count < 0 && errno != EINTR)
             return errno > 0 ? -errno : -EIO;
-        size += (size_t)MAX(count, 0);
-        if (size > limit)
+        buffer_add(&read_so_far, chunk, MAX(count, 0));
+        if (read_so_far.size > limit)
             return -EFBIG;
     }
-    data[size] = '\0';
-    *ret = TAKE(data);
+    *ret = TAKE(read_so_far.data);
     if (ret_size)
-        *ret_size = size;
+        *ret_size = read_so_far.size;
     return 0;
 }
 

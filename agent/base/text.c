@@ -52,6 +52,18 @@ char *text_trim(char *text)
     return text;
 }
 
+char *text_lower(char *text)
+{
+    for (char *at = text; *at; at++)
+        *at = (char)tolower((unsigned char)*at);
+    return text;
+}
+
+char *text_skip_bom(const char *text)
+{
+    return (char *)(after_prefix(text, "\xef\xbb\xbf") ?: text);
+}
+
 char *text_last_line(const char *text, size_t limit)
 {
     CLEANUP(freep) char *copy = xstrdup(text);

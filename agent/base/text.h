@@ -15,6 +15,12 @@ char *text_clean(const char *text, size_t limit, bool keep_lines);
 /* Cuts white space from both ends, in place. */
 char *text_trim(char *text);
 
+/* In place. */
+char *text_lower(char *text);
+
+/* The text after its byte order mark, if it has one. */
+char *text_skip_bom(const char *text);
+
 /* The last line that is not blank, cleaned; "" if there is none. */
 char *text_last_line(const char *text, size_t limit);
 

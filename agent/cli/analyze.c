@@ -1,12 +1,7 @@
 #include "analyze/analyze.h"
 #include "analyze/calendar.h"
 #include "cli/cli.h"
-#include "providers/htcondor/log.h"
-#include "providers/pbs/log.h"
-#include "providers/slurm/logs/log.h"
-
-static const struct dialect *const dialects[] = {&slurm_dialect, &htcondor_dialect, &pbs_dialect,
-                                                 NULL};
+#include "cli/providers.h"
 
 static const char help[] =
     "Usage: muster analyze [OPTION...] [FILE...]\n\n"
@@ -58,7 +53,7 @@ int command_analyze(int argc, char **argv)
     struct error err;
     CLEANUP(report_options_done) struct report_options shown = {0};
     CLEANUP(mask_freep) struct mask *mask = NULL;
-    struct analyze_options options = {.dialects = dialects,
+    struct analyze_options options = {.dialects = all_dialects(),
                                       .progress = isatty(STDERR_FILENO) ? stderr : NULL};
     for (int option;
          (option = getopt_long(argc, argv, REPORT_SHORT_OPTIONS "c:h", table, NULL)) >= 0;) {

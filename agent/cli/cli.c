@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 
+#include "cli/providers.h"
 #include "io/log.h"
 
 int cli_usage_error(const char *command, const char *format, ...)
@@ -26,7 +27,14 @@ int cli_fail(const struct error *err, int exit_code)
 
 int cli_load_config(const char *path, struct config **ret, struct error *err)
 {
-    if (!path && !is_empty(getenv("MUSTER_CONFIG")))
-        path = getenv("MUSTER_CONFIG");
-    return config_load(path, ret, err);
+    int r = config_load(config_choose_file(path), ret, err);
+    return r < 0 ? r : config_check(*ret, all_headings(), err);
+}
+
+int cli_load_config_tolerant(const char *path, struct config **ret, struct error *err)
+{
+    int r = config_load(config_choose_file(path), ret, err);
+    if (r >= 0 && config_check(*ret, all_headings(), err) < 0)
+        log_warning("%s", err->text);
+    return r;
 }

@@ -26,5 +26,8 @@ int cli_usage_error(const char *command, const char *format, ...) PRINTF(2, 3);
 /* Prints the error; returns exit_code. */
 int cli_fail(const struct error *err, int exit_code);
 
-/* Loads the file of --config (NULL: $MUSTER_CONFIG, else the default). */
+/* Loads the file of --config (NULL: $MUSTER_CONFIG, else the default), and refuses one with an
+ * unknown section or a line that cannot be read. Free *ret after a failure too. */
 int cli_load_config(const char *path, struct config **ret, struct error *err);
+/* For a command that must outlast a slip in a section that it does not read: only warns of it. */
+int cli_load_config_tolerant(const char *path, struct config **ret, struct error *err);

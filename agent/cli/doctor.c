@@ -3,9 +3,10 @@
 #include <getopt.h>
 
 #include "cli/cli.h"
-#include "cli/node_providers.h"
+#include "cli/providers.h"
 #include "doctor/examine.h"
 #include "doctor/node.h"
+#include "node/checks/check.h"
 
 struct request {
     const char *config_path, *role;
@@ -67,7 +68,7 @@ static void check_node_config(struct doctor *doctor, struct node_settings *ret)
 {
     struct error err;
     CLEANUP(checks_done) struct checks checks = {0};
-    if (node_settings_load(doctor->config, &node_providers, ret, &err) < 0)
+    if (node_settings_load(doctor->config, node_providers(), ret, &err) < 0)
         doctor_bad_config(doctor, &err);
     if (checks_load(doctor->config, &checks, &err) < 0)
         doctor_bad_config(doctor, &err);
@@ -78,16 +79,17 @@ static bool examine(struct doctor *doctor, const struct request *request,
                     const struct doctor_controller *controller)
 {
     struct error err;
-    const char *named = request->config_path ? request->config_path : getenv("MUSTER_CONFIG");
-    doctor->config_path = is_empty(named) ? CONFIG_DEFAULT_PATH : named;
+    doctor->config_path = config_choose_file(request->config_path) ?: CONFIG_DEFAULT_PATH;
     if (cli_load_config(request->config_path, &doctor->config, &err) < 0) {
         doctor_bad_config(doctor, &err);
         return false;
     }
     if (!doctor_read(doctor, &cluster_section, NULL, &doctor->cluster))
         return false;
-    const struct doctor_provider *scheduler =
-        doctor_provider_find(doctor_schedulers, doctor->cluster.scheduler);
+    /* An unknown name is reported with the node's settings. */
+    const struct provider *provider = NULL;
+    provider_find(doctor->config, PROVIDER_SCHEDULER, doctor->cluster.scheduler, &provider, &err);
+    const struct doctor_provider *scheduler = provider ? provider->doctor : NULL;
     if (controller && !request->role)
         doctor->role = guess_role(doctor, scheduler);
 

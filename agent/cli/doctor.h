@@ -12,11 +12,4 @@ struct doctor_controller {
 /* controller is NULL for muster-agent. Returns the exit code. */
 int doctor_main(int argc, char **argv, const struct doctor_controller *controller);
 
-/* Ended by NULL. */
-extern const struct doctor_provider *const doctor_schedulers[];
-
-/* The one of that name, or NULL. */
-const struct doctor_provider *doctor_provider_find(const struct doctor_provider *const *providers,
-                                                   const char *name);
-
 int command_agent_doctor(int argc, char **argv);

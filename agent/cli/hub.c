@@ -6,7 +6,7 @@
 
 #include "cli/cli.h"
 #include "cli/power_providers.h"
-#include "cli/schedulers.h"
+#include "cli/providers.h"
 #include "hub/control/metrics.h"
 #include "hub/hub.h"
 #include "hub/power/programs.h"

@@ -1,9 +1,9 @@
 /* With no command, runs the agent. */
 #include <getopt.h>
 
+#include "cli/agent.h"
 #include "cli/cli.h"
 #include "cli/doctor.h"
-#include "cli/node_providers.h"
 #include "io/log.h"
 #include "node/agent.h"
 

@@ -111,12 +111,12 @@ static int exit_like(int status)
 
 static int run(const struct gate_plan *plan)
 {
-    const char *slurm_conf = plan->slurm_conf ? plan->slurm_conf : SLURM_CONF_DEFAULT;
+    const char *slurm_conf = plan->slurm.conf ?: SLURM_CONF_DEFAULT;
     int64_t allowed = slurm_longest_hold_usec(slurm_prolog_timeout_usec(slurm_conf));
     int64_t began_usec = clock_monotonic_usec();
     struct hold hold;
     catch_children();
-    hold_begin(&hold, plan->socket, MIN(plan->max_wait_usec, allowed));
+    hold_begin(&hold, plan->hub.socket, MIN(plan->gate.max_wait_usec, allowed));
     hold_step(&hold);
 
     /* Slurm may let a job start after a prolog was killed, so the others must still run. */
@@ -134,7 +134,7 @@ static int run(const struct gate_plan *plan)
 
     int64_t held_usec = clock_monotonic_usec() - began_usec;
     if (held_last && !hold.released && held_usec > BRIEF_HOLD_USEC)
-        slurm_outwait_handback(slurm_conf, plan->slurm_bin_dir,
+        slurm_outwait_handback(slurm_conf, plan->slurm.bin_dir,
                                began_usec + MIN(held_usec + HANDBACK_USEC, allowed));
     return exit_like(status);
 }
@@ -147,7 +147,7 @@ int main(int argc, char **argv)
         {"version", no_argument, NULL, 'V'},
         {0},
     };
-    const char *path = getenv("MUSTER_CONFIG");
+    const char *path = NULL;
     for (int option; (option = getopt_long(argc, argv, "c:hV", options, NULL)) >= 0;) {
         if (option == '?') {
             fputs("Try 'muster-gate --help'.\n", stderr);
@@ -163,8 +163,7 @@ int main(int argc, char **argv)
 
     struct error err;
     CLEANUP(gate_plan_done) struct gate_plan plan;
-    if (gate_plan_load(is_empty(path) ? CONFIG_DEFAULT_PATH : path,
-                       is_empty(path) ? GATE_RECORD_PATH : NULL, &plan, &err) < 0) {
+    if (gate_plan_load(config_choose_file(is_empty(path) ? NULL : path), &plan, &err) < 0) {
         complain(err.text, "; the site's prolog is not known, so the job may not start");
         return EXIT_USAGE;
     }

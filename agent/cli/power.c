@@ -169,7 +169,7 @@ static int carry_out(struct invocation *call, const char *config_path)
 {
     struct error err;
     const struct power_provider *provider;
-    if (cli_load_config(config_path, &call->config, &err) < 0 ||
+    if (cli_load_config_tolerant(config_path, &call->config, &err) < 0 ||
         power_config_read(call->config, &call->power, &err) < 0 ||
         power_providers_find(call->config, &provider, &err) < 0)
         return fail(&err, EXIT_USAGE);

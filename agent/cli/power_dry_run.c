@@ -1,6 +1,6 @@
 /* --dry-run with a cloud provider: the hub's own planning, on a table that lasts for one step. */
 #include "cli/power_providers.h"
-#include "cli/schedulers.h"
+#include "cli/providers.h"
 #include "hub/power/power.h"
 #include "io/log.h"
 

@@ -6,7 +6,30 @@
 
 #define CONFIG_DEFAULT_PATH "/etc/muster/muster.conf"
 
-struct config;
+/* A line that is not blank: a heading, a key with its value, or neither and a fault. */
+struct config_line {
+    const char *section, *name; /* of [SECTION NAME]; NULL before the first heading */
+    const char *key, *value;
+    const char *text; /* without its comment */
+    const char *fault;
+    bool heading;
+    unsigned number;
+};
+
+/* It never changes once it is parsed, and nor do the settings that were read from it. */
+struct config {
+    const char *path;
+    struct config_line *lines;
+    size_t count;
+    struct strv *strings; /* everything that lines and settings point to */
+};
+
+// NOLINTBEGIN(bugprone-macro-parentheses): line is a declaration
+#define CONFIG_FOREACH(line, config)                       \
+    for (const struct config_line *line = (config)->lines; \
+         line && line < (config)->lines + (config)->count; line++)
+// NOLINTEND(bugprone-macro-parentheses)
+
 struct config_key;
 
 /* One value on its way into a field. */
@@ -14,7 +37,7 @@ struct config_value {
     const char *text; /* lives as long as the config */
     void *field;
     const struct config_key *key;
-    struct config *config;
+    const struct config *config;
 };
 typedef int config_parse_fn(const struct config_value *value, struct error *err);
 
@@ -37,6 +60,11 @@ struct config_key {
         .name = #field, .fallback = (fallback_), .parse = config_duration, \
         .offset = offsetof(type, field##_usec)                             \
     }
+#define CONFIG_TIMEOUT(type, field, fallback_)                            \
+    {                                                                     \
+        .name = #field, .fallback = (fallback_), .parse = config_timeout, \
+        .offset = offsetof(type, field##_usec)                            \
+    }
 #define CONFIG_CHOICE(type, field, fallback_, choices_)                  \
     {                                                                    \
         .name = #field, .fallback = (fallback_), .parse = config_choice, \
@@ -49,6 +77,13 @@ struct config_section {
     size_t size;                   /* of the struct that the keys fill */
 };
 
+/* A section that the file may have. */
+struct config_heading {
+    const char *name;
+    bool named;                           /* it is written [SECTION NAME] */
+    const struct config_section *section; /* NULL where the program lacks it */
+};
+
 /* The field's type follows each parser. Strings and lists belong to the config: free nothing. */
 config_parse_fn config_string;   /* const char * */
 config_parse_fn config_name;     /* const char *, as text_is_name() has it */
@@ -56,12 +91,17 @@ config_parse_fn config_path;     /* const char *, absolute */
 config_parse_fn config_bool;     /* bool */
 config_parse_fn config_unsigned; /* unsigned */
 config_parse_fn config_duration; /* int64_t microseconds */
+config_parse_fn config_timeout;  /* the same, but not 0 */
 config_parse_fn config_choice;   /* int or an enum: the index in choices */
 config_parse_fn config_command;  /* struct strv: a program and its arguments */
 config_parse_fn config_list;     /* struct strv: split at commas and spaces; the key may repeat */
 config_parse_fn config_lines;    /* struct strv: one whole value each time the key is given */
 
-/* path NULL is the default file, which may be absent. Errors in it are the caller's EXIT_USAGE. */
+/* The file of --config, else of $MUSTER_CONFIG, else NULL for the default. */
+const char *config_choose_file(const char *given);
+
+/* path NULL is the default file, which may be absent. These fail only if there is no text to read:
+ * a faulty line fails config_check(), and the reading of its own section. */
 int config_load(const char *path, struct config **ret, struct error *err);
 int config_parse(const char *path, const char *text, size_t size, struct config **ret,
                  struct error *err);
@@ -70,10 +110,19 @@ DEFINE_CLEANUP(struct config *, config_free)
 
 const char *config_file(const struct config *config);
 
+/* Fails at the first line that cannot be read, or heading that is not in the list, which ends with
+ * an empty row. */
+int config_check(const struct config *config, const struct config_heading *headings,
+                 struct error *err);
+
 /* Fills *ret from [SECTION], or from [SECTION NAME] if name is not NULL. An absent section gives
  * the defaults; an unknown key is an error. */
-int config_read(struct config *config, const struct config_section *section, const char *name,
+int config_read(const struct config *config, const struct config_section *section, const char *name,
                 void *ret, struct error *err);
+/* The same for a program that must run regardless: each faulty line is passed over, and adds a text
+ * to faults. */
+void config_read_tolerant(const struct config *config, const struct config_section *section,
+                          const char *name, void *ret, struct strv *faults);
 
 /* Whether the file has the section, or with key not NULL, that key in it. */
 bool config_has(const struct config *config, const char *section, const char *name,
@@ -86,6 +135,8 @@ void config_names(const struct config *config, const char *section, struct strv 
  * the key, or else of the section. Returns -EINVAL. */
 int config_blame(const struct config *config, const char *section, const char *name,
                  const char *key, struct error *err);
+int config_blame_line(const struct config *config, const struct config_line *line,
+                      struct error *err);
 #define config_error(config, section, name, key, err, ...) \
     (error_format(err, __VA_ARGS__), config_blame(config, section, name, key, err), -EINVAL)
 

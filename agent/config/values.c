@@ -54,6 +54,14 @@ int config_duration(const struct config_value *value, struct error *err)
     return text_to_duration(value->text, value->field, err);
 }
 
+int config_timeout(const struct config_value *value, struct error *err)
+{
+    int r = config_duration(value, err);
+    if (r >= 0 && !*(int64_t *)value->field)
+        return error_set(err, -EINVAL, "found 0; give it some time, such as 10s");
+    return r;
+}
+
 int config_choice(const struct config_value *value, struct error *err)
 {
     CLEANUP(strv_done) struct strv choices = {0};

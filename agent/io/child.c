@@ -6,6 +6,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "base/buffer.h"
 #include "base/text.h"
 
 #define EXIT_CANNOT_RUN 127
@@ -16,8 +17,7 @@ struct stream {
     struct child *child;
     int fd;
     sd_event_source *source;
-    char *data;
-    size_t size, capacity;
+    struct buffer bytes;
 };
 
 struct child {
@@ -45,8 +45,8 @@ static void child_free(struct child *child)
     stream_close(&child->tail);
     source_close(&child->exit_source);
     timer_done(&child->deadline);
-    free(child->out.data);
-    free(child->tail.data);
+    buffer_done(&child->out.bytes);
+    buffer_done(&child->tail.bytes);
     free(child->name);
     free(child);
 }
@@ -86,7 +86,7 @@ pid_t child_pid(const struct child *child)
 static void report(struct child *child, const char *what, int exit_code, bool timed_out)
 {
     char nothing[1] = "";
-    const char *tail = child->tail.data ? child->tail.data : "";
+    const char *tail = child->tail.bytes.data ?: "";
     CLEANUP(freep) char *last = text_last_line(tail, 300);
     CLEANUP(freep)
     char *failure =
@@ -95,8 +95,8 @@ static void report(struct child *child, const char *what, int exit_code, bool ti
         .failure = failure,
         .exit_code = exit_code,
         .timed_out = timed_out,
-        .output = child->out.data ? child->out.data : nothing,
-        .output_size = child->out.size,
+        .output = child->out.bytes.data ?: nothing,
+        .output_size = child->out.bytes.size,
         .tail = tail,
     };
     child->done(&result, child->arg);
@@ -104,7 +104,7 @@ static void report(struct child *child, const char *what, int exit_code, bool ti
 
 static bool over_limit(const struct child *child)
 {
-    return child->out.size > child->output_limit;
+    return child->out.bytes.size > child->output_limit;
 }
 
 /* Returns whether more may be there. */
@@ -117,17 +117,9 @@ static bool stream_read(struct stream *stream)
             stream_close(stream);
         return false;
     }
-    if (stream->size + count + 1 > stream->capacity) {
-        stream->capacity = 2 * stream->size + count + 1;
-        stream->data = xreallocarray(stream->data, stream->capacity, 1);
-    }
-    memcpy(stream->data + stream->size, chunk, count);
-    stream->size += count;
-    if (stream == &stream->child->tail && stream->size > CHILD_TAIL_SIZE) {
-        memmove(stream->data, stream->data + stream->size - CHILD_TAIL_SIZE, CHILD_TAIL_SIZE);
-        stream->size = CHILD_TAIL_SIZE;
-    }
-    stream->data[stream->size] = '\0';
+    buffer_add(&stream->bytes, chunk, count);
+    if (stream == &stream->child->tail && stream->bytes.size > CHILD_TAIL_SIZE)
+        buffer_drop(&stream->bytes, stream->bytes.size - CHILD_TAIL_SIZE);
     if (over_limit(stream->child)) {
         kill(-stream->child->pid, SIGKILL);
         stream_close(stream);

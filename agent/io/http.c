@@ -3,13 +3,14 @@
 #include <curl/curl.h>
 #include <sys/queue.h>
 
+#include "base/buffer.h"
 #include "base/text.h"
 
 #define HEADERS_LIMIT (64 * 1024)
 
 struct received {
-    char *data;
-    size_t size, capacity, limit;
+    struct buffer bytes;
+    size_t limit;
     bool overflowed;
 };
 
@@ -34,9 +35,9 @@ struct http_client {
 static void finish(struct http_call *call, CURLcode code)
 {
     struct http_response response = {
-        .body = call->body.data ? call->body.data : "",
-        .body_size = call->body.size,
-        .headers = call->headers.data ? call->headers.data : "",
+        .body = call->body.bytes.data ?: "",
+        .body_size = call->body.bytes.size,
+        .headers = call->headers.bytes.data ?: "",
     };
     if (call->body.overflowed)
         snprintf(call->failure, sizeof call->failure, "the reply is over the limit of %zu bytes",
@@ -129,17 +130,11 @@ static size_t receive(char *data, size_t size, size_t count, void *arg)
 {
     struct received *into = arg;
     size *= count;
-    if (into->size + size > into->limit) {
+    if (into->bytes.size + size > into->limit) {
         into->overflowed = true;
         return 0;
     }
-    if (into->size + size + 1 > into->capacity) {
-        into->capacity = 2 * into->size + size + 1;
-        into->data = xreallocarray(into->data, into->capacity, 1);
-    }
-    memcpy(into->data + into->size, data, size);
-    into->size += size;
-    into->data[into->size] = '\0';
+    buffer_add(&into->bytes, data, size);
     return size;
 }
 
@@ -217,8 +212,8 @@ void http_cancel(struct http_call *call)
     curl_easy_cleanup(call->easy);
     curl_slist_free_all(call->request_headers);
     curl_slist_free_all(call->resolve);
-    free(call->body.data);
-    free(call->headers.data);
+    buffer_done(&call->body.bytes);
+    buffer_done(&call->headers.bytes);
     free(call);
 }
 

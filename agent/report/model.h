@@ -1,6 +1,7 @@
 /* The inside of a report, for the files of this folder. */
 #pragma once
 
+#include "base/array.h"
 #include "base/map.h"
 #include "report/fleet.h"
 
@@ -78,11 +79,6 @@ struct report {
     struct failed_boot *failed_boots;
     size_t failed_boot_count;
 };
-
-/* Makes room for one more item at the end of an array that only this function has sized. */
-void *grow_for_one(void *items, size_t count, size_t size);
-#define APPEND(items, count) \
-    ((items) = grow_for_one(items, count, sizeof *(items)), &(items)[(count)++])
 
 struct kind *report_kind(struct report *report, const struct traits *traits);
 void report_sort(struct report *report);

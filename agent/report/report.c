@@ -11,11 +11,6 @@ const char *measure_name(int measure)
     return measure < PHASE_COUNT ? phase_names[measure] : names[measure - PHASE_COUNT];
 }
 
-void *grow_for_one(void *items, size_t count, size_t size)
-{
-    return count & (count - 1) ? items : xreallocarray(items, MAX(2 * count, 1), size);
-}
-
 static char *clean(const char *text)
 {
     return text ? text_clean(text, TEXT_LIMIT, false) : NULL;

@@ -1,5 +1,6 @@
 #include "store/boots.h"
 
+#include "base/array.h"
 #include "store/schema.h"
 
 void store_track_boot(struct db *db, const struct event *event, const char *data)
@@ -28,8 +29,7 @@ static void read_events(struct db *db, struct stored_boot *boot)
                            "ss", boot->node, boot->boot);
     struct event *events = NULL;
     while (db_next(db, query)) {
-        events = xreallocarray(events, boot->event_count + 1, sizeof *events);
-        struct event *event = &events[boot->event_count++];
+        struct event *event = APPEND(events, boot->event_count);
         *event = db_event(query, true);
         event->node = boot->node;
         event->boot = boot->boot;

@@ -1,5 +1,6 @@
 #include "timeline/powerup.h"
 
+#include "base/array.h"
 #include "base/text.h"
 
 #define TRAIT_LIMIT 256
@@ -16,10 +17,9 @@ const char *pool_keep(struct strv *pool, const char *text)
 
 struct powerup *powerups_add(struct powerups *list)
 {
-    if (!list->items || !(list->count & (list->count - 1)))
-        list->items = xreallocarray(list->items, MAX(2 * list->count, 1), sizeof *list->items);
-    list->items[list->count] = (struct powerup){0};
-    return &list->items[list->count++];
+    struct powerup *added = APPEND(list->items, list->count);
+    *added = (struct powerup){0};
+    return added;
 }
 
 void powerups_done(struct powerups *list)

@@ -12,7 +12,7 @@ static const struct config_key keys[] = {
     CONFIG_KEY(struct htcondor_settings, bin_dir, NULL, config_path),
     CONFIG_KEY(struct htcondor_settings, conf, NULL, config_path),
     CONFIG_KEY(struct htcondor_settings, short_names, "yes", config_bool),
-    CONFIG_DURATION(struct htcondor_settings, timeout, "10s"),
+    CONFIG_TIMEOUT(struct htcondor_settings, timeout, "10s"),
     {0},
 };
 
@@ -181,9 +181,6 @@ int htcondor_open(sd_event *loop, struct config *config, struct htcondor_setting
     int r = config_read(config, &htcondor_section, NULL, ret_settings, err);
     if (r < 0)
         return r;
-    if (!ret_settings->timeout_usec)
-        return config_error(config, "htcondor", NULL, "timeout", err,
-                            "timeout is 0; give HTCondor's commands some time, such as 10s");
     runner_init(ret, loop, ret_settings->bin_dir, ret_settings->timeout_usec);
     if (ret_settings->conf)
         strv_take(&ret->environment, xasprintf("CONDOR_CONFIG=%s", ret_settings->conf));

@@ -9,7 +9,7 @@
 static const struct config_key keys[] = {
     CONFIG_KEY(struct pbs_settings, conf, "/etc/pbs.conf", config_path),
     CONFIG_KEY(struct pbs_settings, short_names, "yes", config_bool),
-    CONFIG_DURATION(struct pbs_settings, timeout, "10s"),
+    CONFIG_TIMEOUT(struct pbs_settings, timeout, "10s"),
     {0},
 };
 
@@ -219,9 +219,6 @@ int pbs_open(sd_event *loop, struct config *config, struct pbs **ret, struct err
     int r = config_read(config, &pbs_section, NULL, &pbs->settings, err);
     if (r < 0)
         return r;
-    if (!pbs->settings.timeout_usec)
-        return config_error(config, "pbs", NULL, "timeout", err,
-                            "timeout is 0; give PBS's commands some time, such as 10s");
     if (read_conf(pbs, err) < 0)
         return error_prefix(err, -EINVAL, "[pbs] conf must name PBS's own pbs.conf");
     runner_init(&pbs->runner, loop, pbs->bin_dir, pbs->settings.timeout_usec);

@@ -116,7 +116,7 @@ static void read_file(struct reading *reading, const char *path, unsigned depth)
         return;
     }
     reading->size += size;
-    for (char *rest = text + (after_prefix(text, "\xef\xbb\xbf") ? 3 : 0); rest;) {
+    for (char *rest = text_skip_bom(text); rest;) {
         char *line = next_line(&rest);
         if (*line)
             read_line(reading, line, depth);

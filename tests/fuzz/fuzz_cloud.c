@@ -4,7 +4,7 @@
 #include <openssl/rsa.h>
 
 #include "base/key.h"
-#include "cli/node_providers.h"
+#include "cli/providers.h"
 #include "fuzz.h"
 #include "providers/gce/jwt.h"
 
@@ -98,7 +98,7 @@ static bool key_file(char *text, size_t size)
 static bool identity_document(char *text, UNUSED size_t size)
 {
     bool named = false;
-    for (const struct cloud *const *cloud = node_providers.clouds; *cloud; cloud++) {
+    for (const struct cloud *const *cloud = node_providers()->clouds; *cloud; cloud++) {
         CLEANUP(cloud_identity_done) struct cloud_identity identity = {0};
         struct error err;
         for (const struct cloud_document *at = (*cloud)->documents; at && at->path; at++)
@@ -121,7 +121,7 @@ static bool notice_document(char *text, UNUSED size_t size)
     const struct cloud_identity identity = {.name = "n1", .resource = "n1"};
     const struct cloud_reading reading = {text, &identity, NOW_USEC, on_notice, &found};
     struct error err;
-    for (const struct cloud *const *cloud = node_providers.clouds; *cloud; cloud++)
+    for (const struct cloud *const *cloud = node_providers()->clouds; *cloud; cloud++)
         for (const struct cloud_watch *at = (*cloud)->watches; at && at->path; at++)
             at->parse(&reading, &err);
     return found;

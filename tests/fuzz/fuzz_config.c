@@ -1,7 +1,7 @@
 /* What people write: muster.conf and its values, hostlists, and the schedulers' own files. */
 #include "base/hostlist.h"
 #include "base/json.h"
-#include "cli/sections.h"
+#include "cli/providers.h"
 #include "fuzz.h"
 #include "node/checks/check.h"
 #include "node/settings.h"
@@ -23,13 +23,13 @@ static bool muster_conf(char *text, size_t size)
     struct error err;
     if (config_parse("fuzz.conf", text, size, &config, &err) < 0)
         return false;
-    bool valid = true;
-    for (const struct config_section *const *section = all_sections; *section; section++) {
+    bool valid = config_check(config, all_headings(), &err) >= 0;
+    for (const struct config_heading *heading = all_headings(); heading->name; heading++) {
         CLEANUP(strv_done) struct strv names = {0};
-        config_names(config, (*section)->name, &names);
-        valid &= read_section(config, *section, NULL);
+        config_names(config, heading->name, &names);
+        valid &= read_section(config, heading->section, NULL);
         STRV_FOREACH(name, &names)
-            valid &= read_section(config, *section, name);
+            valid &= read_section(config, heading->section, name);
     }
     CLEANUP(checks_done) struct checks checks = {0};
     return checks_load(config, &checks, &err) >= 0 && valid;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/doctor.h"
-#include "providers/slurm/hub/scheduler.h"
+#include "providers/slurm/settings.h"
 
 extern const struct doctor_provider slurm_doctor;
 

@@ -2,7 +2,8 @@
  * inih. */
 #pragma once
 
-#include "config/config.h"
+#include "config/hub.h"
+#include "providers/slurm/settings.h"
 
 /* The prologs of the last file that could be read. Its path cannot depend on that file. */
 #define GATE_RECORD_PATH "/var/lib/muster/gate-prologs"
@@ -18,16 +19,16 @@ extern const struct config_section gate_section;
 int gate_prolog_argv(const char *prolog, struct strv *ret, struct error *err);
 
 struct gate_plan {
-    struct strv prologs;
-    int64_t max_wait_usec;
-    char *socket;
-    char *slurm_conf;    /* [slurm] conf, or NULL */
-    char *slurm_bin_dir; /* [slurm] bin_dir, or NULL */
+    struct config *config;
+    struct gate_settings gate;
+    struct hub_settings hub;
+    struct slurm_settings slurm;
+    struct strv prologs; /* also those under another heading */
     struct strv faults;  /* what was passed over */
 };
 
 /* Takes from the file every line that the gate needs and can read, and the defaults for the rest.
- * Fails only if the site may have a prolog that cannot be known. record_path may be NULL. */
-int gate_plan_load(const char *path, const char *record_path, struct gate_plan *plan,
-                   struct error *err);
+ * Fails only if the site may have a prolog that cannot be known. With path NULL it is the default
+ * file, and the record is used. */
+int gate_plan_load(const char *path, struct gate_plan *plan, struct error *err);
 void gate_plan_done(struct gate_plan *plan);

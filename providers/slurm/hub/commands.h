@@ -2,7 +2,7 @@
 #pragma once
 
 #include "api/runner.h"
-#include "providers/slurm/hub/scheduler.h"
+#include "providers/slurm/settings.h"
 
 struct slurm {
     struct runner runner; /* first, so that a query leads here */

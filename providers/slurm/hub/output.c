@@ -1,7 +1,5 @@
 #include "providers/slurm/hub/output.h"
 
-#include <ctype.h>
-
 #include "base/hostlist.h"
 #include "providers/slurm/conf_file.h"
 
@@ -133,8 +131,7 @@ static void read_record(char *record, json_t *found)
     CLEANUP(freep) char *gres = slurm_take_value(record, "Gres");
     if (!name || !text_is_name(name) || is_empty(state) || !cpus || !memory)
         return;
-    for (char *at = state; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
+    text_lower(state);
     CLEANUP(freep)
     char *line = xasprintf("%s|%s|%s|%s|%s|%s", name, state, cpus, memory, gres ?: "", reason);
     json_object_set_new(found, name, json_text(line, strlen(line)));

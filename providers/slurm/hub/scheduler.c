@@ -12,15 +12,6 @@
 
 #define SINFO "sinfo", "--all", "--local", "--noheader", "-O", slurm_sinfo_format
 
-static const struct config_key keys[] = {
-    CONFIG_KEY(struct slurm_settings, bin_dir, NULL, config_path),
-    CONFIG_KEY(struct slurm_settings, conf, NULL, config_path),
-    CONFIG_DURATION(struct slurm_settings, timeout, "10s"),
-    {0},
-};
-
-const struct config_section slurm_section = {"slurm", keys, sizeof(struct slurm_settings)};
-
 static int on_nodes(struct query *query, const struct child_result *result, struct error *err)
 {
     return slurm_read_nodes(result->output, query->each.node, query->arg, err);
@@ -210,9 +201,6 @@ static int create(sd_event *loop, struct config *config, void **ret, struct erro
     int r = config_read(config, &slurm_section, NULL, &settings, err);
     if (r < 0)
         return r;
-    if (!settings.timeout_usec)
-        return config_error(config, "slurm", NULL, "timeout", err,
-                            "timeout is 0; give Slurm's commands some time, such as 10s");
     *ret = slurm_new(loop, &settings);
     return 0;
 }

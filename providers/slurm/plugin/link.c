@@ -19,39 +19,26 @@ bool link_open(struct link *link)
 void link_close(struct link *link)
 {
     closep(&link->fd);
-    free(link->out);
+    buffer_done(&link->out);
     *link = (struct link){.fd = -1};
 }
 
 void link_send(struct link *link, const char *text)
 {
-    if (link->fd < 0)
-        return;
-    size_t length = strlen(text), size = link->out_size + length;
-    if (size > link->out_capacity) {
-        char *grown = size <= BACKLOG_LIMIT ? realloc(link->out, 2 * size) : NULL;
-        if (!grown) {
-            link_close(link);
-            return;
-        }
-        link->out = grown;
-        link->out_capacity = 2 * size;
-    }
-    memcpy(link->out + link->out_size, text, length); // NOLINT(bugprone-not-null-terminated-result)
-    link->out_size = size;
+    if (link->fd >= 0 &&
+        (link->out.size > BACKLOG_LIMIT || !buffer_try_add(&link->out, text, strlen(text))))
+        link_close(link);
 }
 
 void link_flush(struct link *link)
 {
-    if (!link->out_size)
+    if (!link->out.size)
         return;
-    ssize_t count = send(link->fd, link->out, link->out_size, MSG_NOSIGNAL);
-    if (count < 0 && errno != EAGAIN && errno != EINTR) {
+    ssize_t count = send(link->fd, link->out.data, link->out.size, MSG_NOSIGNAL);
+    if (count < 0 && errno != EAGAIN && errno != EINTR)
         link_close(link);
-    } else if (count > 0) {
-        link->out_size -= count;
-        memmove(link->out, link->out + count, link->out_size);
-    }
+    else if (count > 0)
+        buffer_drop(&link->out, count);
 }
 
 bool link_receive(struct link *link, void (*each)(const char *line))

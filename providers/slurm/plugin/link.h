@@ -1,14 +1,13 @@
 /* The plugin's connection to the hub. Nothing here blocks, and any fault just closes it. */
 #pragma once
 
-#include "base/base.h"
+#include "base/buffer.h"
 
 struct link {
     int fd; /* -1 while there is none */
     char in[4096];
     size_t in_size;
-    char *out;
-    size_t out_size, out_capacity;
+    struct buffer out;
 };
 
 /* Returns whether it is now open. */

@@ -189,7 +189,7 @@ static void *run(UNUSED void *arg)
         link_flush(&hub);
 
         struct pollfd fds[] = {{wake_fd, POLLIN, 0},
-                               {hub.fd, POLLIN | (hub.out_size ? POLLOUT : 0), 0}};
+                               {hub.fd, POLLIN | (hub.out.size ? POLLOUT : 0), 0}};
         poll(fds, ARRAY_LEN(fds), (int)((tick_usec - now_usec) / USEC_PER_MSEC) + 1);
         if (fds[0].revents)
             eventfd_read(wake_fd, &(eventfd_t){0});

@@ -1,5 +1,6 @@
 #include "support.h"
 
+#include "cli/providers.h"
 #include "config/hub.h"
 
 struct sample {
@@ -19,7 +20,8 @@ static void assert_refused(const char *text, const char *where, const char *what
     CLEANUP(config_freep) struct config *config = NULL;
     struct hub_settings hub;
     struct error err = {""};
-    if (config_parse("test.conf", text, strlen(text), &config, &err) == 0)
+    if (config_parse("test.conf", text, strlen(text), &config, &err) == 0 &&
+        config_check(config, all_headings(), &err) == 0)
         assert_int_equal(config_read(config, &hub_section, NULL, &hub, &err), -EINVAL);
     assert_contains(err.text, where);
     assert_contains(err.text, what);
@@ -68,13 +70,13 @@ static void each_fault_names_file_line_and_fix(UNUSED void **state)
 
 static void a_long_line_is_refused_and_never_cut(UNUSED void **state)
 {
-    CLEANUP(freep) char *longest = xasprintf("[hub]\nstate_dir = /%0184d\n; %0400d\n", 0, 0);
+    CLEANUP(freep) char *longest = xasprintf("[hub]\nstate_dir = /%04083d\n; %05000d\n", 0, 0);
     CLEANUP(config_freep) struct config *config = test_config(longest);
     struct hub_settings hub;
     assert_int_equal(config_read(config, &hub_section, NULL, &hub, NULL), 0);
-    assert_int_equal(strlen(hub.state_dir), 185);
-    CLEANUP(freep) char *longer = xasprintf("[hub]\nstate_dir = /%0185d\n", 0);
-    assert_refused(longer, "test.conf:2: the line has 198 bytes", "several lines");
+    assert_int_equal(strlen(hub.state_dir), 4084);
+    CLEANUP(freep) char *longer = xasprintf("[hub]\nstate_dir = /%04084d\n", 0);
+    assert_refused(longer, "test.conf:2: the line has 4097 bytes", "several lines");
 }
 
 static void quotes_keep_comment_signs_in_a_command(UNUSED void **state)
@@ -100,11 +102,43 @@ static void a_program_ignores_the_sections_of_others(UNUSED void **state)
     assert_int_equal(config_read(config, &hub_section, NULL, &hub, NULL), 0);
 }
 
+static void a_fault_stays_in_its_section(UNUSED void **state)
+{
+    static const char *const slips[] = {"[metric]\nlisten = a", "[check a]\ntype file",
+                                        "[agent\nhub = a", "agent]\nhub = a", "[check]\npath = /a"};
+    for (size_t i = 0; i < ARRAY_LEN(slips); i++) {
+        CLEANUP(freep)
+        char *text = xasprintf("[hub]\nmode = observe\n%s\n[hub]\nsocket = /s\n", slips[i]);
+        CLEANUP(config_freep) struct config *config = test_config(text);
+        struct hub_settings hub;
+        assert_int_equal(config_read(config, &hub_section, NULL, &hub, NULL), 0);
+        assert_int_equal(hub.mode, HUB_OBSERVE);
+        assert_string_equal(hub.socket, "/s");
+        struct error err;
+        assert_int_equal(config_check(config, all_headings(), &err), -EINVAL);
+    }
+}
+
+static void a_tolerant_reading_keeps_the_sound_lines(UNUSED void **state)
+{
+    CLEANUP(config_freep)
+    struct config *config = test_config("[hub\nsocket = s\nnonsense\nlisen = a\nmode = observe\n");
+    struct hub_settings hub;
+    CLEANUP(strv_done) struct strv faults = {0};
+    config_read_tolerant(config, &hub_section, NULL, &hub, &faults);
+    assert_int_equal(hub.mode, HUB_OBSERVE);
+    assert_string_equal(hub.socket, "/run/muster/hub.sock");
+    assert_int_equal(faults.count, 4);
+    assert_contains(faults.items[1], "test.conf:2: socket");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_as_people_save_it_reads_as_a_clean_one),
         cmocka_unit_test(each_fault_names_file_line_and_fix),
+        cmocka_unit_test(a_fault_stays_in_its_section),
+        cmocka_unit_test(a_tolerant_reading_keeps_the_sound_lines),
         cmocka_unit_test(a_long_line_is_refused_and_never_cut),
         cmocka_unit_test(quotes_keep_comment_signs_in_a_command),
         cmocka_unit_test(a_program_ignores_the_sections_of_others),

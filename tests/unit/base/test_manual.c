@@ -1,6 +1,6 @@
 /* docs/configuration.md has every section, key, default and choice of the code, and no others. */
 #include "base/file.h"
-#include "cli/sections.h"
+#include "cli/providers.h"
 #include "support.h"
 
 static char *read_manual(void)
@@ -55,7 +55,8 @@ static void test_the_manual_has_the_keys_of_the_code(UNUSED void **state)
 {
     CLEANUP(freep) char *manual = read_manual();
     size_t sections = 0;
-    for (const struct config_section *section; (section = all_sections[sections]); sections++) {
+    for (const struct config_section *section; (section = all_headings()[sections].section);
+         sections++) {
         CLEANUP(freep) char *chapter = chapter_of(manual, section->name);
         size_t keys = 0;
         for (; section->keys[keys].name; keys++)

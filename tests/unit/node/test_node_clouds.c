@@ -1,4 +1,4 @@
-#include "cli/node_providers.h"
+#include "cli/providers.h"
 #include "node/metadata.h"
 #include "providers/azure/metadata.h"
 #include "providers/ec2/metadata.h"
@@ -123,7 +123,8 @@ static void test_another_servers_answer_is_no_identity(UNUSED void **state)
 {
     static const char *const bodies[] = {"", "<html>", "{}", "[]",
                                          "{\"instance\":7,\"compute\":7}"};
-    for (const struct cloud *const *cloud = node_providers.clouds; (*cloud)->documents; cloud++) {
+    for (const struct cloud *const *cloud = node_providers()->clouds; (*cloud)->documents;
+         cloud++) {
         assert_string_equal((*cloud)->default_url, "http://169.254.169.254");
         for (size_t i = 0; i < ARRAY_LEN(bodies); i++) {
             struct cloud_identity identity = {0};
@@ -150,7 +151,7 @@ static void test_detection(UNUSED void **state)
         {{.sys_vendor = ""}, "static"},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++)
-        assert_string_equal(cloud_detect(node_providers.clouds, &cases[i].dmi)->name,
+        assert_string_equal(cloud_detect(node_providers()->clouds, &cases[i].dmi)->name,
                             cases[i].expected);
 }
 

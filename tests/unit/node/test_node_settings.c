@@ -1,11 +1,12 @@
-#include "cli/node_providers.h"
+#include "cli/agent.h"
+#include "cli/providers.h"
 #include "node/daemon.h"
 #include "support.h"
 
 static int load(const char *text, struct node_setup *setup, struct error *err)
 {
     *setup = (struct node_setup){.config = test_config(text)};
-    int r = node_settings_load(setup->config, &node_providers, &setup->settings, err);
+    int r = node_settings_load(setup->config, node_providers(), &setup->settings, err);
     return r < 0 ? r : checks_load(setup->config, &setup->checks, err);
 }
 

@@ -2,10 +2,35 @@
 #include <getopt.h>
 #include <signal.h>
 
+#include "cli/agent.h"
 #include "cli/cli.h"
-#include "cli/node_providers.h"
+#include "cli/providers.h"
 #include "io/log.h"
 #include "node/checks/checker.h"
+
+int node_setup_load(const char *path, struct node_setup *ret, struct error *err)
+{
+    *ret = (struct node_setup){0};
+    int r;
+    if ((r = cli_load_config(path, &ret->config, err)) < 0 ||
+        (r = node_settings_load(ret->config, node_providers(), &ret->settings, err)) < 0)
+        return r;
+    return checks_load(ret->config, &ret->checks, err);
+}
+
+void node_setup_done(struct node_setup *setup)
+{
+    checks_done(&setup->checks);
+    config_free(TAKE(setup->config));
+}
+
+int agent_usage_error(const char *word)
+{
+    if (word)
+        log_error("unknown command '%s'", word);
+    fputs("Try 'muster-agent --help'.\n", stderr);
+    return EXIT_USAGE;
+}
 
 static const char help[] =
     "Usage: muster-agent check [OPTION...] [NAME...]\n\n"

@@ -4,8 +4,6 @@
 #include "node/checks/check.h"
 #include "node/settings.h"
 
-extern const struct node_providers node_providers;
-
 /* All of the configuration that a node needs. */
 struct node_setup {
     struct config *config;
