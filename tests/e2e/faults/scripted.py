@@ -24,6 +24,7 @@ from lab.util import read_log
 from lab.wire import WireAgent
 
 LOOPBACK = "127.0.0.1"
+BOOTING, OFF = "allocated+cloud+powering_up", "idle+cloud+powered_down"
 REQUEUE_DELAY = 120
 TIMED_OUT = (1, "error: Socket timed out on send/recv operation\n")
 COMMAND = """#!/bin/bash
@@ -125,6 +126,9 @@ class ScriptedSlurm:
             yield fault
         finally:
             fault.lift()
+
+    def has(self, name, *flags):
+        return self.nodes[name].state >= set(flags)
 
     def changes(self):
         """Every command that was meant to change something."""
@@ -267,11 +271,27 @@ class _CommandServer(socketserver.ThreadingTCPServer):
 
 
 class Agent(WireAgent):
-    def tell(self, *types, jobs=None, **data):
-        """Send events with that data, or a heartbeat. Without jobs, it is an agent that does not list them."""
-        reply = self.send(self.events(*types, data=data, **({} if jobs is None else {"jobs": jobs})))
+    """One whose uptime keeps up with the clock."""
+
+    def __init__(self, hub, node, uptime):
+        super().__init__(hub, hub, node, hub.key)
+        self._booted = time.monotonic() - uptime
+
+    def message(self, path, **fields):
+        self._uptime_usec = max(self._uptime_usec, self._usec_since_boot())
+        return super().message(path, wall_usec=time.time_ns() // 1000, **fields)
+
+    def tell(self, *types, ago=0, jobs=None, **data):
+        """Send a heartbeat, or events from that many seconds ago. Without jobs it lists none, as 0.1.1 does not."""
+        events = [{"seq": seq, "type": kind, "uptime_usec": self._usec_since_boot(ago), "data": data}
+                  for seq, kind in enumerate(types, self.seq + 1)]
+        self.seq += len(events)
+        reply = self.send(self.message("/v1/events", events=events, **({} if jobs is None else {"jobs": jobs})))
         assert reply.status == 200, reply
         return self
+
+    def _usec_since_boot(self, ago=0):
+        return int((time.monotonic() - ago - self._booted) * 1e6)
 
 
 class Plugin:
@@ -398,9 +418,16 @@ class ScriptedHub:
             return age is not None and age + 0.001 < waited
         wait_for(is_fresh, "the hub to list the nodes")
 
-    def agent(self, node):
+    def agent(self, node, uptime=0):
         """A new boot of the node, registered."""
-        return Agent(self, self, node, self.key).register()
+        return Agent(self, node, uptime).register()
+
+    def waiting_job(self, plugin, nodes):
+        """A new job that waits for those nodes, and that the hub has heard of."""
+        job = self.slurm.add_job(nodes, "CONFIGURING")
+        plugin.announce(job, nodes)
+        wait_for(lambda: job in [entry["job"] for entry in self.status()["jobs"]], "the hub to hear of the job")
+        return job
 
     def plugin(self, state="nudge"):
         return Plugin(self._local(), state)

@@ -1,16 +1,8 @@
 """A Slurm command that fails or is slow has not said no."""
 
 import pytest
+from faults.scripted import BOOTING
 from lab import holds_for, wait_for
-
-BOOTING = "allocated+powering_up"
-
-
-def waiting_job(hub, plugin, node="n1"):
-    job = hub.slurm.add_job(node, "CONFIGURING")
-    plugin.announce(job, node)
-    wait_for(lambda: job in [entry["job"] for entry in hub.status()["jobs"]], "the hub to hear of the job")
-    return job
 
 
 @pytest.mark.parametrize("command", ["show config", "^sinfo", "^squeue", "state=down", "state=power_down_force",
@@ -28,8 +20,7 @@ def test_recovery_is_finished_though_one_command_fails(hub, trouble, command):
         agent.tell("failed", reason="check gpu: no device")
 
     wait_for(lambda: slurm.nodes["n1"].state >= {"down", "powering_down"}, "n1 to be taken out", 20)
-    agent.tell(jobs=[])
-    wait_for(lambda: (job.restarts, job.delay) == (1, 0), "the job to be made eligible", 20)
+    wait_for(lambda: agent.tell(jobs=[]) and (job.restarts, job.delay) == (1, 0), "the job to be eligible", 20, 0.2)
 
 
 def test_a_preemption_outlasts_a_controller_that_does_not_answer(hub):
@@ -56,7 +47,7 @@ def test_a_slow_squeue_stops_no_push_and_shows_as_a_problem(hub):
     hub.slurm.set_nodes("n1", BOOTING)
     plugin = hub.start().plugin()
     squeue = hub.slurm.slow("^squeue", 3.3)
-    job = waiting_job(hub, plugin)
+    job = hub.waiting_job(plugin, "n1")
     wait_for(lambda: squeue.hits >= 2, "the plugin's word of the job to grow old")
     agent = hub.agent("n1")
     hub.slurm.set_nodes("n1", "allocated")
@@ -68,7 +59,7 @@ def test_a_slow_squeue_stops_no_push_and_shows_as_a_problem(hub):
 def test_no_job_is_released_before_its_nodes_address_is_set(hub):
     hub.slurm.set_nodes("n1", BOOTING)
     plugin = hub.start(hub={"set_address": "yes"}, slurm={"timeout": "60s"}).plugin()
-    job = waiting_job(hub, plugin)
+    job = hub.waiting_job(plugin, "n1")
     with hub.slurm.hung("nodeaddr=") as update:
         agent = hub.agent("n1")
         wait_for(lambda: update.hits, "the hub to set the address")
@@ -82,7 +73,7 @@ def test_no_job_is_released_before_its_nodes_address_is_set(hub):
 def test_an_address_that_could_not_be_set_is_tried_again_before_the_release(hub):
     hub.slurm.set_nodes("n1", BOOTING)
     plugin = hub.start(hub={"set_address": "yes"}).plugin()
-    job = waiting_job(hub, plugin)
+    job = hub.waiting_job(plugin, "n1")
     hub.slurm.fail("nodeaddr=", times=2)
     agent = hub.agent("n1")
     hub.slurm.set_nodes("n1", "allocated")

@@ -1,0 +1,44 @@
+"""Trouble on many nodes, or over a long time, costs the controller and the hub a bounded amount."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+from faults.scripted import BOOTING
+from lab import expand_hostlist, wait_for
+
+
+def names(hub):
+    return {node["name"] for node in hub.status()["nodes"]}
+
+
+def test_two_hundred_failures_run_few_commands_at_once(hub):
+    hub.slurm.set_nodes("n[1-200]", BOOTING)
+    agents = list(map(hub.start().agent, hub.slurm.nodes))
+    with hub.slurm.hung("show config|^squeue"), ThreadPoolExecutor(20) as pool:
+        list(pool.map(lambda agent: agent.tell("failed", reason=f"/home is not mounted on {agent.node}."), agents))
+        hub.wait_listing()
+    wait_for(lambda: all(hub.slurm.has(name, "down", "powering_down") for name in hub.slurm.nodes), "all to be down")
+    assert hub.slurm.most_at_once <= 20
+    assert all(f"on {name}." in node.reason for name, node in hub.slurm.nodes.items())
+
+
+def test_names_that_leave_the_scheduler_are_forgotten(hub):
+    hub.slurm.set_nodes("n1,once[1-20]", "idle+cloud")
+    stays = hub.start().agent("n1").tell("ready")
+    for name in expand_hostlist("once[1-20]"):
+        hub.agent(name).tell("ready").tell("agent_stop", shutdown=True)
+    with hub.slurm.lock:
+        hub.slurm.nodes = {"n1": hub.slurm.nodes["n1"]}
+    wait_for(lambda: names(hub) == {"n1"}, "the hub to forget them", 20, 0.2)
+    hub.restart()
+    assert names(hub) == {"n1"} and hub.node("n1")["boot"] == stays.boot
+
+
+def test_names_that_left_while_the_hub_was_down_are_forgotten(hub):
+    hub.slurm.set_nodes("n1,once[1-20]", "idle+cloud")
+    hub.start()
+    for name in expand_hostlist("once[1-20]"):
+        hub.agent(name).tell("ready").tell("agent_stop", shutdown=True)
+    hub.stop()
+    hub.slurm.nodes = {"n1": hub.slurm.nodes["n1"]}
+    hub.resume()
+    wait_for(lambda: names(hub) == {"n1"}, "the hub to forget them", 20, 0.2)
