@@ -1,3 +1,5 @@
+#define OPENSSL_API_COMPAT 0x10100000L /* HMAC_CTX, since EL 8 has no EVP_MAC */
+
 #include "base/key.h"
 
 #include <fcntl.h>
@@ -33,22 +35,47 @@ bool key_equal(const struct key *a, const struct key *b)
     return CRYPTO_memcmp(a->bytes, b->bytes, KEY_SIZE) == 0;
 }
 
-static void hmac(const void *key, size_t key_size, const char *text, struct key *ret)
+/* OpenSSL 3 takes far longer to look an algorithm up than to use it, so the context is kept. */
+static HMAC_CTX *begin_hmac(const void *key, size_t key_size)
 {
-    must(HMAC(EVP_sha256(), key, (int)key_size, (const uint8_t *)text, strlen(text), ret->bytes,
-              NULL));
+    static _Thread_local HMAC_CTX *context;
+    const EVP_MD *digest = NULL;
+    if (!context) {
+        context = must(HMAC_CTX_new());
+#if OPENSSL_VERSION_NUMBER >= 0x30000000L
+        digest = must(EVP_MD_fetch(NULL, "SHA256", NULL));
+#else
+        digest = EVP_sha256();
+#endif
+    }
+    if (!HMAC_Init_ex(context, key, (int)key_size, digest, NULL))
+        abort();
+    return context;
+}
+
+static void add_to_hmac(HMAC_CTX *context, const char *text)
+{
+    if (!HMAC_Update(context, (const uint8_t *)text, strlen(text)))
+        abort();
+}
+
+static void end_hmac(HMAC_CTX *context, struct key *ret)
+{
+    if (!HMAC_Final(context, ret->bytes, NULL))
+        abort();
 }
 
 void key_mac(const struct key *key, struct key *ret, ...)
 {
-    CLEANUP(strv_done) struct strv parts = {0};
+    HMAC_CTX *context = begin_hmac(key->bytes, KEY_SIZE);
     va_list args;
     va_start(args, ret);
-    for (const char *part; (part = va_arg(args, const char *));)
-        strv_add(&parts, part);
+    for (const char *part, *separator = ""; (part = va_arg(args, const char *)); separator = "\n") {
+        add_to_hmac(context, separator);
+        add_to_hmac(context, part);
+    }
     va_end(args);
-    CLEANUP(freep) char *text = strv_join(&parts, "\n");
-    hmac(key->bytes, KEY_SIZE, text, ret);
+    end_hmac(context, ret);
 }
 
 struct secret {
@@ -136,7 +163,9 @@ int key_from_munge(const char *path, struct key *ret, struct error *err)
         return error_set(err, -EINVAL,
                          "%s has %zu bytes, and a MUNGE key has at least %d; check the path", path,
                          secret.size, KEY_SIZE);
-    hmac(secret.data, secret.size, "muster cluster key 1", ret);
+    HMAC_CTX *context = begin_hmac(secret.data, secret.size);
+    add_to_hmac(context, "muster cluster key 1");
+    end_hmac(context, ret);
     return 0;
 }
 

@@ -71,6 +71,8 @@ const char *db_path(const struct db *db)
 
 static struct db *connect_to(const char *path, const char *name, int flags)
 {
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS,
+                   0); /* a lock for each allocation; only the first call counts */
     struct db *db = NEW(struct db);
     db->path = xstrdup(path);
     if (worked(db, sqlite3_open_v2(name, &db->handle, flags | SQLITE_OPEN_NOMUTEX, NULL))) {

@@ -3,8 +3,11 @@
 
 #include "store/db.h"
 
-/* A query must say it in the same words to use the index events_of_boot_state. */
-#define BOOT_STATE_EVENTS "type IN ('ready', 'failed', 'notice', 'notice_end', 'agent_stop')"
+/* A query must say it in the same words to use the index events_of_boot_state. With IN, SQLite
+ * would build a table of the values at each insert. */
+#define BOOT_STATE_EVENTS                                                          \
+    "(type = 'ready' OR type = 'failed' OR type = 'notice' OR type = 'notice_end'" \
+    " OR type = 'agent_stop')"
 
 #define STORE_VERSION 1
 

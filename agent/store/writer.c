@@ -27,6 +27,7 @@
     (20 * USEC_PER_MSEC) /* in a burst of events, the cores are better spent on them */
 #define EXPIRE_USEC (10 * USEC_PER_MINUTE)
 #define FLUSH_USEC (2 * USEC_PER_SEC)
+#define GROUP_COMMIT_USEC (15 * USEC_PER_MSEC)
 #define OPEN_WAIT_USEC (5 * USEC_PER_SEC)
 #define CLOSE_WORK_USEC (2 * USEC_PER_SEC)
 #define CLOSE_WAIT_USEC (4 * USEC_PER_SEC)
@@ -230,6 +231,16 @@ static void wait_for_work(struct store_writer *w)
         continue;
 }
 
+/* A commit costs far more than an event, so while several agents wait, more may gather. */
+static bool is_burst(const struct items *batch)
+{
+    unsigned flushes = 0;
+    const struct item *item;
+    STAILQ_FOREACH(item, batch, link)
+        flushes += item->is_flush;
+    return flushes > 1;
+}
+
 static void *run(void *arg)
 {
     struct store_writer *w = arg;
@@ -257,9 +268,15 @@ static void *run(void *arg)
         STAILQ_CONCAT(&batch, &w->queue);
         pthread_mutex_unlock(&w->lock);
         bool stored = trying && write_batch(w, &batch);
+        bool burst = is_burst(&batch);
         pthread_mutex_lock(&w->lock);
         settle(w, &batch, stored);
         STAILQ_CONCAT(&backlog, &batch);
+        if (burst) {
+            pthread_mutex_unlock(&w->lock);
+            usleep(GROUP_COMMIT_USEC);
+            pthread_mutex_lock(&w->lock);
+        }
         if (last_usec && (!stored || !w->stale || clock_monotonic_usec() > last_usec))
             break;
     }

@@ -24,11 +24,12 @@ def run(quick):
         "push; no slurmd follows, so the hub keeps looking. An acknowledgement is timed from when its events were due, "
         "so the first includes the registration, and it comes once they are on disk. Losses are counted in the store.",
         ["Agents", "All done in", "Median ack", "p99", "Longest", "Retries", "Lost", "Doubled", "Hub's CPU",
-         "Its commands' CPU", "Hub's peak memory"])
+         "For each agent", "Its commands' CPU", "Hub's peak memory"])
     for count, seen in results.items():
         table.rows.append([f"{count:,}", *(duration(seen[key]) for key in ("seconds", "median", "p99", "longest")),
                            f"{seen['retries']} {seen['refusals'] or ''}".strip(), seen["lost"], seen["doubled"],
-                           duration(seen["own"]), duration(seen["commands"]), f"{seen['mib']:.1f} MiB"])
+                           duration(seen["own"]), f"{seen['own'] / count * 1000:.2f} ms", duration(seen["commands"]),
+                           f"{seen['mib']:.1f} MiB"])
     small, large = results[few], results[many]
     faults = sum(seen["lost"] + seen["doubled"] for seen in results.values())
     table.targets += [Target("No event is lost or doubled", str(faults), faults == 0),

@@ -70,7 +70,7 @@ int message_parse_register(const char *body, size_t size, struct message *ret, s
 }
 
 static int check_event(const struct message *message, const json_t *event, int64_t previous_seq,
-                       struct error *err)
+                       size_t body_size, struct error *err)
 {
     int64_t seq = json_get_integer(event, "seq", 0),
             uptime_usec = json_get_integer(event, "uptime_usec", -1);
@@ -84,7 +84,8 @@ static int check_event(const struct message *message, const json_t *event, int64
         return error_set(err, -EBADMSG, "uptime_usec must lie between 0 and that of the request");
     if (data && !json_is_object(data))
         return error_set(err, -EBADMSG, "data must be an object");
-    if (data && encoded_size(data) > DATA_LIMIT)
+    /* Encoding is dear, and makes nothing more than eight times as long. */
+    if (data && body_size > DATA_LIMIT / 8 && encoded_size(data) > DATA_LIMIT)
         return error_set(err, -E2BIG, "data is over the limit of %d bytes", DATA_LIMIT);
     return 0;
 }
@@ -121,7 +122,7 @@ int message_parse_events(const char *body, size_t size, struct message *ret, str
     size_t i;
     int64_t previous_seq = 0;
     json_array_foreach(events, i, event) {
-        if ((r = check_event(ret, event, previous_seq, err)) < 0)
+        if ((r = check_event(ret, event, previous_seq, size, err)) < 0)
             return error_prefix(err, r, "event %zu", i + 1);
         previous_seq = json_get_integer(event, "seq", 0);
     }
