@@ -9,6 +9,7 @@ from faults.scripted import ScriptedHub
 from lab import Cluster, Network, namespaces
 from lab.rig import Rig
 from lab.slurm import GATES
+from lab.util import SANITIZER_REPORTS
 
 pytest.register_assert_rewrite("lab.expect")
 
@@ -116,8 +117,12 @@ def pytest_runtest_makereport():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tell scripts/matrix which tests use Slurm, and with which gate."""
+    """Keep each test to the builds that it suits, and tell scripts/matrix which use Slurm, and with which gate."""
+    if not SANITIZER_REPORTS:
+        items[:] = [item for item in items if not item.get_closest_marker("sanitized_only")]
     for item in items:
+        if SANITIZER_REPORTS and (marker := item.get_closest_marker("not_sanitized")):
+            item.add_marker(pytest.mark.skip(reason=marker.args[0]))
         has_cluster = {"make_cluster", "make_module_cluster"} & set(getattr(item, "fixturenames", ()))
         if has_cluster and item.path.name not in OTHER_ROOTS:
             item.add_marker("slurm")

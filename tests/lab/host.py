@@ -8,6 +8,7 @@ process holds: when this process ends, however it ends, the kernel ends everythi
 import contextlib
 import ipaddress
 import os
+import re
 import shutil
 import signal
 import socket
@@ -19,7 +20,7 @@ import uuid
 from pathlib import Path
 
 from . import namespaces as ns
-from .util import ROOT, read_log
+from .util import ROOT, SANITIZER_REPORTS, read_log
 
 PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 IP = shutil.which("ip", path=PATH) or "ip"
@@ -37,6 +38,14 @@ def _ip(netns, commands, pass_fds=()):
 
 def _listen(netns, address, port):
     return ns.inside([netns], lambda: socket.create_server((address, port), backlog=1024))
+
+
+def _own_reports():
+    """A directory for one network's sanitizer reports, named after the test."""
+    test = re.sub(r"\W+", "-", os.environ.get("PYTEST_CURRENT_TEST", "").split("/")[-1])
+    directory = Path(tempfile.mkdtemp(prefix=test[:200], dir=SANITIZER_REPORTS))
+    directory.chmod(0o777)
+    return directory
 
 
 class Network:
@@ -57,6 +66,8 @@ class Network:
         self._janitor = subprocess.Popen(["sh", "-c", clean_up, self.dir], stdin=self.lifeline,
                                          stderr=subprocess.DEVNULL, start_new_session=True)
         self.binds = {Path(path): Path(path) for path in [*share, self.dir]}
+        if SANITIZER_REPORTS:
+            self.binds[SANITIZER_REPORTS] = _own_reports()
         (self.dir / ".stage").mkdir()
         (self.dir / "etc-hosts").write_text(f"127.0.0.1 localhost\n{self.ADDRESS} cloud\n")
         (self.dir / "etc-hosts").chmod(0o644)

@@ -1,6 +1,7 @@
 """Cloud machines with Muster installed. Nothing here knows of a particular scheduler."""
 
 import configparser
+import contextlib
 import fcntl
 import os
 import shutil
@@ -12,10 +13,9 @@ from pathlib import Path
 
 from .host import Host, Service
 from .metadata import GceMetadata, Instance
-from .util import ROOT
+from .util import BUILD, ROOT, SANITIZER_REPORTS
 from .web import Server
 
-BUILD = Path(os.environ.get("MUSTER_LAB_BUILD", ROOT / "build")).resolve()
 BIN = "/usr/local/bin"
 CONFIG, KEY, SOCKET, STATE = "/etc/muster/muster.conf", "/etc/muster/key", "/run/muster/hub.sock", "/var/lib/muster"
 HUB_PORT = 6840
@@ -102,6 +102,15 @@ class Machine(Host):
             self._server = Server(self.listen(METADATA_PORT), self.metadata.handle)
             self.write_config()
 
+    def check_for_leaks(self, service):
+        """A leak shows only at a clean exit, which a sanitized daemon gets before its test ends."""
+        def stop():
+            if service.running:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    service.terminate(timeout=20)
+        if SANITIZER_REPORTS:
+            self.network.on_close.append(stop)
+
     def power_off(self):
         with self.lock:
             super().power_off()
@@ -141,6 +150,7 @@ class HubMachine(Machine):
         # On the real disk, so that the store pays for its writes.
         self.state_dir = self.binds[STATE] = network.mkdir(self.dir / "state", 0o750, user)
         self.hub = Service(self, "hub", ["muster", "hub"], user, ready=self._hub_listens)
+        self.check_for_leaks(self.hub)
 
     def role_config(self):
         return {"hub": {"listen": f"{self.address}:{HUB_PORT}", "state_dir": STATE}}
@@ -176,6 +186,7 @@ class Node(Machine):
         self.boots = 0
         self.boot_error = None
         self.agent = Service(self, "agent", ["muster-agent"])
+        self.check_for_leaks(self.agent)
         self.daemon = Service(self, Path(daemon_argv[0]).name, daemon_argv)
         self._hubs = ", ".join(f"{hub.address}:{HUB_PORT}" for hub in hubs)
         self._cancelled = threading.Event()

@@ -8,7 +8,7 @@ import uuid
 from pathlib import Path
 
 from .machine import Machine
-from .util import ROOT, read_log, wait_for
+from .util import ROOT, SANITIZER_REPORTS, read_log, wait_for
 
 DISK = "/run/disk"
 # It waits to be put in a control group of its own, and then sees only that one.
@@ -53,9 +53,10 @@ class SystemdMachine(Machine):
         self.put("/etc/hosts", (self.network.dir / "etc-hosts").read_text())
         self._cgroup = _cgroup_root() / f"muster-lab-{uuid.uuid4().hex}"
         self._cgroup.mkdir()
+        binds = [f"--bind={path}" for path in (self.network.dir, SANITIZER_REPORTS) if path]
         with open(self.logs / "console", "ab") as log:
             self._nspawn = self.popen("sh", "-c", BOOT, "-", f"--directory={DISK}", f"--machine={self.name}",
-                                      f"--bind={self.network.dir}", stdin=subprocess.PIPE, stdout=log, stderr=log)
+                                      *binds, stdin=subprocess.PIPE, stdout=log, stderr=log)
         (self._cgroup / "cgroup.procs").write_text(str(self._nspawn.pid))
         self._nspawn.stdin.write(b"\n")
         self._nspawn.stdin.close()

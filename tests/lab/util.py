@@ -1,10 +1,14 @@
-"""Waiting and host lists."""
+"""Paths, waiting and host lists."""
 
+import os
 import re
 import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("MUSTER_LAB_BUILD", ROOT / "build")).resolve()
+# Where the programs of make test-sanitized write; None for any other build.
+SANITIZER_REPORTS = BUILD / "reports" if (BUILD / "canary").exists() else None
 
 
 def wait_for(condition, what, timeout=60, interval=0.05):

@@ -68,6 +68,7 @@ def ping_while_it_runs(gate, connection, seconds):
     return gate.poll()
 
 
+@pytest.mark.not_sanitized("the sanitizers bring libraries of their own")
 def test_it_loads_only_libc_and_inih():
     dynamic = subprocess.check_output(["objdump", "-p", BUILD / "muster-gate"], text=True)
     needed = {line.split()[1].split(".")[0] for line in dynamic.splitlines() if "NEEDED" in line}

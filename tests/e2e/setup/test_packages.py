@@ -13,7 +13,8 @@ from lab import ROOT, Network, holds_for, wait_for
 from lab.machine import make
 from lab.systemd import DISK, SystemdMachine
 
-pytestmark = [pytest.mark.xdist_group("packages"), pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.xdist_group("packages"), pytest.mark.timeout(900),
+              pytest.mark.not_sanitized("packages are plain, and the hub's unit forbids the leak check's ptrace")]
 
 SLURM_CONF = """ClusterName=lab
 SlurmctldHost=ctl(10.0.0.1)
