@@ -26,5 +26,10 @@ class Deployment:
     def muster(self, *arguments, **options):
         return self.run("muster", *arguments, **options)
 
+    def events(self, controller=None):
+        """Every event in a hub's store."""
+        lines = (controller or self.controller).run("muster", "export").stdout.splitlines()
+        return [json.loads(line) for line in lines]
+
     def report(self, *arguments):
         return json.loads(self.muster("report", "--json", *arguments).stdout)

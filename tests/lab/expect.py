@@ -1,6 +1,8 @@
 """Assertions that many tests share."""
 
+import itertools
 import time
+from datetime import datetime
 
 import pytest
 
@@ -8,6 +10,7 @@ from .slurm import slurm_version
 from .util import holds_for, wait_for
 
 PHASES = ["queue", "wake", "provision", "boot", "metadata", "checks", "register", "release", "launch"]
+ROUNDING = 0.01  # Reports and logs are in milliseconds, and a moment is the sum of up to nine phases.
 
 
 def started_by(cluster, job, how="push"):
@@ -32,6 +35,33 @@ def phases_add_up(start):
     seen = [seconds for seconds in start["phases"].values() if seconds is not None]
     assert min(seen) >= 0 and start["unknown"] >= 0
     assert sum(seen) + start["unknown"] == pytest.approx(start["total"], abs=0.01)
+
+
+def phase_ends(start):
+    """When each phase ended by the report, counting on from the allocation and back from the last moment seen."""
+    phases, allocated = start["phases"], datetime.fromisoformat(start["allocated_at"]).timestamp()
+    ends, moment = {"queue": allocated}, allocated
+    for name in itertools.takewhile(lambda name: phases[name] is not None, PHASES[1:]):
+        ends[name] = moment = moment + phases[name]
+    moment = allocated + start["total"] - (phases["queue"] or 0)
+    for name in itertools.dropwhile(lambda name: phases[name] is None, reversed(PHASES)):
+        ends.setdefault(name, moment)
+        if phases[name] is None:
+            break
+        moment -= phases[name]
+    return ends
+
+
+def in_order(*values):
+    """Bounds from what came before and after hold on any machine, and are tight on an idle one."""
+    assert all(earlier <= later + ROUNDING for earlier, later in itertools.pairwise(values)), values
+
+
+def stored(cluster, kind, node):
+    """Wait for a node's event to be in the store, and return the time: the latest that the hub can have given it."""
+    wait_for(lambda: any((event["type"], event.get("node")) == (kind, node) for event in cluster.events()),
+             f"the event {kind} of {node}", interval=0.1)
+    return time.time()
 
 
 def loses_prologs(gate):

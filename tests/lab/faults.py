@@ -2,6 +2,7 @@
 
 import os
 from contextlib import contextmanager
+from pathlib import Path
 
 from .machine import STATE, preload_library
 from .util import wait_for
@@ -10,6 +11,11 @@ from .util import wait_for
 COMMAND = """#!/bin/sh
 unset LD_PRELOAD
 while [ -e /tmp/hang-{name} ]; do touch /tmp/hung-{name}; sleep 0.2; done
+[ ! -e /tmp/slow-{name} ] || sleep 3
+if [ -e /tmp/fail-{name} ] && rm /tmp/fail-{name}; then
+    echo "{name}: error: Socket timed out on send/recv operation" >&2
+    exit 1
+fi
 exec /usr/bin/{name} "$@"
 """
 
@@ -19,8 +25,9 @@ class HubFaults:
 
     def __init__(self, cluster, disk="64m"):
         self.host, self.hub = cluster.controller, cluster.hub
-        self.host.run("mount", "-t", "tmpfs", "-o", f"size={disk},mode=750,uid={cluster.network.users['slurm']}",
-                      "tmpfs", STATE)
+        if disk:
+            self.host.run("mount", "-t", "tmpfs", "-o", f"size={disk},mode=750,uid={cluster.network.users['slurm']}",
+                          "tmpfs", STATE)
         for name in "sinfo", "squeue", "scontrol":
             self.host.write(f"/opt/faults/{name}", COMMAND.format(name=name), 0o755)
         self.host.set_clock(self.hub, 0)
@@ -30,11 +37,12 @@ class HubFaults:
 
     @contextmanager
     def _flag(self, path):
-        self.host.write(path, "")
+        """Gives a function that says whether the flag has been taken away."""
+        self.host.write(path, "", user="slurm")
         try:
-            yield
+            yield lambda: not self.host.exists(path)
         finally:
-            self.host.call(lambda: os.unlink(path))
+            self.host.call(lambda: Path(path).unlink(missing_ok=True))
 
     @contextmanager
     def full_disk(self):
@@ -50,6 +58,14 @@ class HubFaults:
 
     def hung_command(self, name):
         return self._flag(f"/tmp/hang-{name}")
+
+    def slow_command(self, name):
+        """Each call takes 3 s more."""
+        return self._flag(f"/tmp/slow-{name}")
+
+    def failing_command(self, name):
+        """The next call fails. Gives a function that says whether it has come."""
+        return self._flag(f"/tmp/fail-{name}")
 
     def hang_for_good(self, name):
         self.host.write(f"/tmp/hang-{name}", "")

@@ -312,8 +312,8 @@ class Host:
 
     def _start_kernel(self, uptime):
         ns.unshare(ns.MOUNT | ns.UTS | ns.IPC | ns.PID | ns.TIME)
+        self.booted_at = time.time() - uptime  # First, so that it is never later than the kernel's own start.
         ns.set_uptime(uptime)
-        self.booted_at = time.time() - uptime
         socket.sethostname(self.name)
         ns.tmpfs("/run")
         Path("/run/boot_id").write_text(self.boot_id + "\n")

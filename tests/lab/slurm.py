@@ -166,20 +166,18 @@ class Cluster(Deployment):
         for controller in self.controllers:
             controller.power_on()
         for controller in self.controllers:
-            if self.has_muster and self.key is None:
-                self.key = controller.keygen()
-            self._install_muster(controller)
-            self._start_munge(controller)
-            controller.mkdir("/run/slurm", user="slurm")
-            controller.slurmctld.start()
-            if self.has_muster and hub:
-                controller.hub.start()
+            self._start_controller(controller, hub)
         wait_for(lambda: self.run("sinfo", check=False).returncode == 0, "slurmctld to answer")
         for node in self.warm:
             node.boot()
         for node in self.warm:
             self.wait_node(node.name, "idle")
         return self
+
+    def boot_controller(self, controller):
+        """Bring back one whose machine was powered off."""
+        controller.power_on()
+        self._start_controller(controller, hub=True)
 
     def close(self):
         self.site.close()
@@ -200,12 +198,13 @@ class Cluster(Deployment):
         self.run("scontrol", "reconfigure")
 
     def skip_requeue_delay(self, job):
-        """Wait for a job to be requeued, and spare it the two minutes that Slurm adds."""
+        """Wait for a job to be requeued, and spare it the two minutes that Slurm adds.
+
+        Where the job lost a node, set [recovery] requeue_now = no, or the hub races to do the same.
+        """
         self.wait_job(job, "PENDING")
         time.sleep(1)  # A node refuses a credential from the second in which it ended the job.
-        result = self.run("scontrol", "update", f"jobid={job}", "starttime=now", check=False)
-        # The hub's own retry may have come first.
-        assert result.returncode == 0 or "no longer pending" in result.stderr, result.stderr
+        self.run("scontrol", "update", f"jobid={job}", "starttime=now")
 
     def submit(self, *options, script="", user="alice"):
         """sbatch a script that first records its start (see runs). Returns the job id, as text."""
@@ -306,11 +305,6 @@ class Cluster(Deployment):
     def status(self, controller=None):
         return json.loads((controller or self.controller).run("muster", "status", "--json").stdout)
 
-    def events(self, controller=None):
-        """Every event in a hub's store."""
-        lines = (controller or self.controller).run("muster", "export").stdout.splitlines()
-        return [json.loads(line) for line in lines]
-
     def reported(self, job, outcome="started", timeout=30):
         """Wait for the job's entry in muster report to have that outcome, and return it."""
         return wait_for(lambda: [s for s in self.report()["starts"] if (s["job"], s["outcome"]) == (job, outcome)],
@@ -323,6 +317,16 @@ class Cluster(Deployment):
             if path.is_file() and path.name not in ("munged.log", "slurmctld.out", "slurmd.out"):
                 parts.append(f"--- {path}\n" + "\n".join(_without_noise(read_log(path))[-lines:]))
         return "\n".join(parts)
+
+    def _start_controller(self, controller, hub):
+        if self.has_muster and self.key is None:
+            self.key = controller.keygen()
+        self._install_muster(controller)
+        self._start_munge(controller)
+        controller.mkdir("/run/slurm", user="slurm")
+        controller.slurmctld.start()
+        if self.has_muster and hub:
+            controller.hub.start()
 
     def _releases(self, job):
         return self.log_matches(rf"(\w+): Configuration for {_job_pattern(job)}(?:SLUID=\S+ )?(?:is )?complete")

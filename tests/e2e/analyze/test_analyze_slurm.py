@@ -337,10 +337,12 @@ def run_jobs(cluster):
 
 
 def test_on_plain_slurm_each_wait_agrees_with_the_jobs_own_clock(make_cluster):
-    jobs, waits, logs = run_jobs(make_cluster(4, gate="none"))
+    cluster = make_cluster(4, gate="none")
+    jobs, waits, logs = run_jobs(cluster)
+    logged = {job: cluster.released_at(job) - cluster.registered_at(last) for job, last in jobs.items()}
     for files in logs[:1], logs:
         found = Analysis(*files)
-        assert found.releases == approx(waits, abs=0.4)
+        assert found.releases == approx(logged, abs=0.01) and all(found.releases[job] <= waits[job] for job in jobs)
         assert {start["job"]: start["last_node"] for start in found.starts} == jobs
         assert found.findings["periodic_pass"]["count"] == 3
     assert all(start["phases"]["launch"] is not None for start in found.starts)

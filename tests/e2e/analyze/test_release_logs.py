@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from lab.expect import ROUNDING
+
 
 @pytest.mark.parametrize("setup", ["none", "nudge"])
 def test_the_analyzer_finds_the_wait_in_this_releases_logs(make_cluster, setup):
@@ -15,4 +17,6 @@ def test_the_analyzer_finds_the_wait_in_this_releases_logs(make_cluster, setup):
     (start,) = json.loads(cluster.muster("analyze", "--json", *logs).stdout)["starts"]
     assert (start["job"], start["nodes"], start["outcome"]) == (job, ["n1"], "started")
     assert (start["released_by"] == "pass") == (setup == "none")
-    assert start["phases"]["release"] == pytest.approx(run.time - cluster.registered_at("n1"), abs=1)
+    up = cluster.registered_at("n1")
+    assert start["phases"]["release"] == pytest.approx(cluster.released_at(job) - up, abs=ROUNDING)
+    assert start["phases"]["release"] <= run.time - up

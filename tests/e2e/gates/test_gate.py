@@ -6,6 +6,7 @@ import time
 import pytest
 
 from lab import expect, holds_for, wait_for
+from lab.expect import in_order
 
 
 def test_a_single_job_starts_by_push_and_its_phases_are_right_on_a_node_13_hours_off(make_cluster, gate):
@@ -15,27 +16,28 @@ def test_a_single_job_starts_by_push_and_its_phases_are_right_on_a_node_13_hours
     job = cluster.submit()
     cluster.wait_requested("n1")
     expect.hub_knows(cluster, job)
-    time.sleep(0.5)
+    time.sleep(0.5)  # So that provision is long enough to miss.
     node.boot()
-    agent_started = time.time()
+    identity_stored = expect.stored(cluster, "identity", "n1")
     assert abs(float(node.run("date", "+%s", env=node.agent.env).stdout) - time.time() - 13 * 3600) < 60
     holds_for(lambda: not node.exists("/var/log/slurmd.log"), "slurmd waits for the check", 1)
     check_passed = time.time()
     node.write("/scratch/.ready", "")
+    checks_stored, task_stored = (expect.stored(cluster, kind, "n1") for kind in ("checks_passed", "task"))
 
     expect.started_by(cluster, job)
     start = expect.launched(cluster, job)
     assert (start["cluster"], start["nodes"], start["last_node"], start["attempt"]) == ("lab", ["n1"], "n1", 1)
     expect.phases_add_up(start)
-    phases = start["phases"]
-    assert None not in phases.values()
+    assert None not in start["phases"].values()
     # Against what the lab itself saw, on the true clock.
-    for reported, seen in [(phases["provision"], node.booted_at - cluster.site.calls[0].time),
-                           (phases["boot"], agent_started - node.booted_at),
-                           (phases["metadata"] + phases["checks"], check_passed - agent_started),
-                           (phases["register"] + phases["release"] + phases["launch"],
-                            cluster.runs(job)[0].time - check_passed)]:
-        assert reported == pytest.approx(seen, abs=0.45)
+    ends = expect.phase_ends(start)
+    in_order(cluster.allocated_at(job), ends["wake"], cluster.site.calls[0].time)
+    in_order(node.booted_at, ends["provision"], identity_stored - node.os_delay)
+    in_order(node.booted_at + node.os_delay, ends["boot"], ends["metadata"], identity_stored)
+    in_order(check_passed, ends["checks"], checks_stored)
+    in_order(cluster.registered_at("n1"), ends["release"], ends["launch"])
+    in_order(cluster.released_at(job), ends["launch"], task_stored)
 
 
 def test_each_task_of_an_array_starts_with_its_own_node(make_cluster, gate):
@@ -91,32 +93,34 @@ def test_srun_starts_by_push_and_the_extern_step_is_not_its_task(make_cluster, g
     # A poll of srun's own that fell between the registration and the push would start the job too.
     srun.send_signal(signal.SIGSTOP)
     cluster["n1"].boot()
-    wait_for(lambda: cluster.log_matches("Configuration for"), "the release")
+    wait_for(lambda: ".4294967292" in cluster["n1"].run("ls /var/spool/slurmd/ || :").stdout, "the extern step")
+    holds_for(lambda: "task" not in [event["type"] for event in cluster.events()], "no task is reported", 0.5)
+    continued = time.time()
     srun.send_signal(signal.SIGCONT)
     output, _ = srun.communicate(timeout=90)
     assert srun.returncode == 0, output
     (run,) = cluster.runs()
     expect.started_by(cluster, run.job)
-    launch = expect.launched(cluster, run.job)["phases"]["launch"]
-    released = cluster.log_matches("prolog_running_decr")[0][0]
-    assert launch == pytest.approx(run.time - released, abs=0.45)
+    ends = expect.phase_ends(expect.launched(cluster, run.job))
+    in_order(ends["release"], continued, ends["launch"], time.time())
 
 
 def test_a_second_job_joins_a_booting_node(make_cluster, gate):
     cluster = make_cluster(1, cpus=2, gate=gate, manual=True)
     first = cluster.submit("--mem=100")
     cluster.wait_requested("n1")
-    time.sleep(1)
+    time.sleep(2)  # What the second job must not count.
+    joined = time.time()
     second = cluster.submit("--mem=100")
     expect.hub_knows(cluster, first, second)
     cluster["n1"].boot()
-    since_allocation = {}
-    for job in first, second:
+    for job, earliest, latest in (first, 0, cluster.site.calls[0].time), (second, int(joined), time.time()):
         expect.started_by(cluster, job)
         start = expect.launched(cluster, job)
         expect.phases_add_up(start)
-        since_allocation[job] = start["total"] - start["phases"]["queue"]
-    assert since_allocation[second] < since_allocation[first] - 0.5
+        ends = expect.phase_ends(start)
+        in_order(earliest, ends["queue"], latest)
+        in_order(cluster.released_at(job), ends["launch"], time.time())
 
 
 def test_a_node_with_no_agent_is_noticed_by_the_poll(make_cluster, gate):
@@ -168,7 +172,7 @@ def test_a_cancelled_job_is_let_go_and_never_runs(make_cluster, gate):
 
 def test_a_job_whose_node_fails_is_let_go_and_starts_on_another(make_cluster, gate):
     """A node failure requeues the job but does not end its prolog, which would leave it in Cleaning."""
-    cluster = make_cluster(2, gate=gate, manual=True)
+    cluster = make_cluster(2, gate=gate, manual=True, muster_conf="[recovery]\nrequeue_now = no")
     job = cluster.submit()
     cluster.wait_requested("n1")
     expect.hub_knows(cluster, job)
@@ -230,8 +234,7 @@ def test_slurms_late_kill_of_a_requeued_attempt_does_not_hit_the_next_one(make_c
     wait_for(lambda: cluster["n1"].agent.running, "the agent")
     expect.hub_knows(cluster, job)
     cluster.run("scontrol", "requeue", job)
-    time.sleep(1.2)
-    cluster.run("scontrol", "update", f"jobid={job}", "starttime=now", check=False)
+    cluster.skip_requeue_delay(job)
     wait_for(lambda: [entry["attempt"] for entry in cluster.status()["jobs"]] == [2], "the second attempt")
     cluster["n1"].write("/go", "")
     assert cluster.wait_idle() == {job: "COMPLETED"}

@@ -37,7 +37,8 @@ def test_a_restart_during_the_boot_keeps_the_push(make_cluster, gate, what):
     if not script_is_lost:
         # Longer than a gate waits for a hub that it has lost.
         time.sleep(5.5 if what.startswith("hub") else 1.5)
-        expect.hub_knows(cluster, job)
+        wait_for(lambda: [entry for entry in cluster.status()["jobs"] if entry["gate"] != "none"],
+                 "the gate to name the job again", interval=0.2)
     cluster["n1"].write("/go", "")
 
     if script_is_lost:

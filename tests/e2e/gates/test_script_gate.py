@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
@@ -68,6 +69,19 @@ def ping_while_it_runs(gate, connection, seconds):
     return gate.poll()
 
 
+def status_without_waiting_beyond(gate, seconds):
+    """After that long it may still be short of a core, but must no longer be asleep by choice."""
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        gate.wait(seconds)
+
+    def ended():
+        if gate.poll() is None:
+            assert "(sleeping)" not in Path(f"/proc/{gate.pid}/status").read_text(), "it still waits"
+        return gate.returncode is not None
+    wait_for(ended, "the gate to end")
+    return gate.returncode
+
+
 @pytest.mark.not_sanitized("the sanitizers bring libraries of their own")
 def test_it_loads_only_libc_and_inih():
     dynamic = subprocess.check_output(["objdump", "-p", BUILD / "muster-gate"], text=True)
@@ -87,16 +101,15 @@ def test_it_holds_until_the_hub_names_its_own_attempt(bench, order):
 
 
 def test_an_absent_hub_is_not_waited_for(bench):
-    began = time.monotonic()
-    assert bench.start().wait(30) == 0
-    assert time.monotonic() - began < 3, "that is the patience for a hub that was there"
+    # A hub that was there gets at least 3 s.
+    assert status_without_waiting_beyond(bench.start(), 2.5) == 0
 
 
 def test_a_silent_hub_is_given_up_within_five_seconds(bench):
     bench.listen()
     gate = bench.start()
     hub = bench.accept()
-    assert gate.wait(5) == 0
+    assert status_without_waiting_beyond(gate, 5) == 0
     assert hub.recv(100) == b"gone 7 2\n"
 
 

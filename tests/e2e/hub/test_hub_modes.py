@@ -4,7 +4,7 @@ import subprocess
 import time
 
 from lab import BUILD, holds_for, wait_for
-from lab.expect import hub_knows, started_by
+from lab.expect import hub_knows, in_order, phase_ends, started_by, stored
 
 
 def muster(*arguments):
@@ -16,13 +16,15 @@ def test_observing_releases_nothing_and_reports_the_pass(make_cluster):
     observe = {"hub": {"mode": "observe"}}
     clusters = [make_cluster(1, gate=gate, muster=True, muster_conf=observe) for gate in ("none", "hold")]
     jobs = [cluster.submit() for cluster in clusters]
-    for cluster, job in zip(clusters, jobs):
+    seen_up = [stored(cluster, "node_up", "n1") for cluster in clusters]
+    for cluster, job, up in zip(clusters, jobs, seen_up):
         cluster.wait_started(job)
         assert cluster.releases(job) == ["pass"]
         start = wait_for(lambda: (start := cluster.reported(job))["released_by"] and start, "the hub to see it start")
         assert start["released_by"] == "pass"
-        waited = cluster.released_at(job) - cluster.registered_at("n1")
-        assert abs(start["phases"]["release"] - waited) < 1.1
+        ends = phase_ends(start)
+        in_order(cluster["n1"].booted_at, ends["register"], up)
+        in_order(cluster.released_at(job), ends["release"], time.time())
 
 
 def test_only_the_chosen_partitions_are_served(make_cluster, gate):

@@ -52,7 +52,8 @@ def test_an_event_is_acknowledged_only_once_it_is_stored_and_then_survives_a_kil
 
 
 def test_a_hold_has_a_cap(make_cluster, holding_gate):
-    cluster = make_cluster(2, gate=holding_gate, manual=True, muster_conf="[hub]\nmax_wait = 2s")
+    cluster = make_cluster(2, gate=holding_gate, manual=True,
+                           muster_conf="[hub]\nmax_wait = 2s\n[recovery]\nrequeue_now = no")
     job = waiting_job(cluster)
     wait_for(lambda: [entry["gate"] for entry in cluster.status()["jobs"]] == ["none"], "the hold to end", 20, 0.3)
     # With the hold over, a requeue no longer waits in Cleaning, and the job can be placed again.

@@ -1,6 +1,7 @@
 """No way in for a job or a neighbour: each bad request is refused and changes nothing."""
 
 import json
+import re
 import secrets
 
 import pytest
@@ -12,15 +13,16 @@ from lab.wire import Message, WireAgent
 pytestmark = pytest.mark.xdist_group("refusals")
 
 LOCAL_CLIENT = f"""
-import socket, sys
+import contextlib, socket, sys
 with socket.socket(socket.AF_UNIX) as hub:
     hub.settimeout(20)
     try:
         hub.connect("{SOCKET}")
+    except PermissionError:
+        sys.exit(print("kept out by the file's mode", end=""))
+    with contextlib.suppress(ConnectionError):  # A refusal may come before anything was read.
         hub.sendall(sys.argv[1].encode() + b"\\n")
-        print(hub.recv(4096).decode(), end="")
-    except (PermissionError, ConnectionError):
-        pass
+    print(hub.recv(4096).decode(), end="")
 """
 
 
@@ -133,7 +135,8 @@ def test_another_path_or_method(honest):
 def test_bytes_that_are_not_http(cluster):
     with cluster["w1"].connect(cluster.controller.address, HUB_PORT) as connection:
         connection.sendall(b"\x16\x03\x01 not http\r\n\r\n")
-        assert b" 200 " not in connection.recv(4096)
+        # To the end, so that the hub must also hang up.
+        assert re.match(rb"HTTP/1\.[01] (400|505) ", connection.makefile("rb").read())
 
 
 def test_an_ordinary_user_on_the_local_socket(cluster):
@@ -143,10 +146,11 @@ def test_an_ordinary_user_on_the_local_socket(cluster):
     status = '{"version": 1, "command": "status"}'
     assert "n2" in say("slurm", status)
     assert cluster.muster("status", user="alice", check=False).returncode == 1
+    assert say("alice", status) == "kept out by the file's mode"
     # With the file's mode opened up, only the hub's check of the peer is left.
     cluster.run("chmod", "666", SOCKET)
-    assert "n2" not in say("alice", status)
-    assert "ping" not in say("alice", f"gate 1 script\ngone {cluster.waiting} 1\nwait 999 1 hold 1 999 n2")
+    for text in status, f"gate 1 script\ngone {cluster.waiting} 1\nwait 999 1 hold 1 999 n2":
+        assert "only for root and the hub's user" in say("alice", text)
 
 
 def test_a_job_can_read_neither_the_key_nor_the_spool(cluster):

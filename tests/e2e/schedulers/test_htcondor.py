@@ -5,6 +5,7 @@ import json
 import pytest
 
 from lab import holds_for, wait_for
+from lab.expect import in_order, phase_ends, stored
 from lab.htcondor import TUNED, HtcondorPool, has_htcondor
 
 pytestmark = pytest.mark.skipif(not has_htcondor(), reason="run scripts/htcondor-tree for a tree with HTCondor")
@@ -34,6 +35,7 @@ def test_a_job_starts_by_push_and_its_timeline_is_true(make_pool):
     pool = make_pool()
     job = queue(pool)
     pool["n1"].boot()
+    checks_stored, task_stored = (stored(pool, kind, "n1") for kind in ("checks_passed", "task"))
     started = pool.wait_started(job)
 
     slot_in = pool.slot_times("n1")[0]
@@ -42,8 +44,10 @@ def test_a_job_starts_by_push_and_its_timeline_is_true(make_pool):
     assert (start["cluster"], start["nodes"], start["last_node"], start["released_by"]) == ("ctl", ["n1"], "n1", "push")
     phases = start["phases"]
     assert phases["wake"] is None and phases["provision"] is None
-    since_boot = sum(phases[name] for name in ("boot", "metadata", "checks", "register", "release", "launch"))
-    assert since_boot == pytest.approx(started.time - pool["n1"].booted_at, abs=0.5)
+    ends = phase_ends(start)
+    in_order(pool["n1"].booted_at, ends["provision"], ends["checks"], checks_stored)
+    in_order(min(cycle for cycle in pool.cycles() if cycle > slot_in), ends["release"], started.time)
+    in_order(ends["launch"], task_stored)
     # The starter sleeps for a second after its transfer, which is no part of the wait for the cycle.
     assert phases["launch"] >= 0.9
 
@@ -102,6 +106,7 @@ def test_observing_pushes_nothing_and_still_reports(make_pool):
     job = queue(pool)
     pool["n1"].boot()
     wait_for(lambda: pool.slot_times("n1"), "the slot")
+    stored(pool, "node_up", "n1")
     holds_for(lambda: not pool.starts(), "the job waits", 3)
     pool.run("condor_reschedule")
     start = pool.reported(job)

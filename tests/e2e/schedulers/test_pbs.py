@@ -6,6 +6,7 @@ import re
 import pytest
 
 from lab import holds_for, wait_for
+from lab.expect import in_order, phase_ends, stored
 from lab.pbs import EXEC, PbsPool
 
 pytestmark = [pytest.mark.skipif(not EXEC, reason="set MUSTER_LAB_PBS to the PBS_EXEC of an OpenPBS installation"),
@@ -30,13 +31,15 @@ def findings(pool):
 def test_a_job_starts_by_push_and_its_timeline_is_true(pool):
     job = queue(pool, node="n1")
     pool["n1"].boot()
-    started = pool.wait_started(job)
+    up_stored, task_stored = (stored(pool, kind, "n1") for kind in ("node_up", "task"))
+    pool.wait_started(job)
 
     assert [push for push in pool.pushes() if pool["n1"].booted_at < push < pool.up_at("n1")] == []
     start = pool.reported(job)
     assert (start["cluster"], start["nodes"], start["released_by"]) == ("ctl", ["n1"], "push")
-    assert start["phases"]["release"] + start["phases"]["launch"] == pytest.approx(
-        started.time - pool.up_at("n1"), abs=0.5)
+    ends = phase_ends(start)
+    in_order(pool["n1"].booted_at, ends["register"], up_stored)
+    in_order(pool.up_at("n1"), ends["release"], ends["launch"], task_stored)
 
 
 def test_scheduling_that_was_turned_off_stays_off(pool):
