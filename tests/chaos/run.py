@@ -1,38 +1,28 @@
 """A seeded run of jobs and faults on real Slurm, and the account of what survived.
 
-The seed fixes the jobs, the faults, their order and their lengths. What each fault happens to hit is up to timing.
+The seed fixes the jobs, the faults, their order and their lengths. Faults in OWN_NODES bring the jobs that they hit;
+what any other happens to hit is up to timing.
 """
 
 import contextlib
 import http.client
 import random
-import subprocess
 import threading
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from datetime import datetime
 
+from chaos import checks
+from chaos.faults import KINDS, Faults
+from chaos.site import ALWAYS_BAD, ChaosSite
 from lab import expect
-from lab.compute import ComputeApi
-from lab.faults import HubFaults
 from lab.slurm import ENDED
 from lab.util import wait_for
 from lab.wire import WireAgent
 
-# Nodes power down as soon as they are idle, so that most jobs find theirs cold.
-SLURM_CONF = "SuspendTime=1\nAuthInfo=cred_expire=10\nResumeTimeout=60\nBatchStartTimeout=10"
-HUB_FAULTS = ["kill_hub", "freeze_hub", "restart_hub", "fill_disk", "slow_disk", "hang_sinfo", "step_hub_clock"]
-AGENT_FAULTS = ["kill_agent", "freeze_agent", "step_agent_clock"]
-SLURM_FAULTS = ["restart_slurmctld", "reconfigure", "cut_link", "cancel", "requeue"]
-# Faults that need the same thing take turns. All others overlap.
-NEEDS = {"kill_hub": "hub", "freeze_hub": "hub", "restart_hub": "hub", "restart_slurmctld": "slurmctld",
-         "reconfigure": "slurmctld", "kill_agent": "agent", "freeze_agent": "agent"}
-
-
-def cluster_options(gate):
-    return {"warm": 1, "cpus": 2, "gate": gate, "power": "site" if gate == "none" else "muster", "clock_offset": 0,
-            "slurm_conf": SLURM_CONF}
+LONGEST_LAUNCH = 25  # Slurm itself allows BatchStartTimeout and MessageTimeout: 20 s.
 
 
 @dataclass
@@ -40,9 +30,10 @@ class Outcome:
     jobs: int = 0
     faults: Counter = field(default_factory=Counter)
     cancelled: int = 0
+    failed: int = 0
     rerun: int = 0          # Slurm or the operator requeued it after it had begun.
     releases: Counter = field(default_factory=Counter)
-    lost_launches: int = 0  # Slurm noticed, and requeued the job.
+    lost_launches: int = 0  # Requeued afterwards, by Slurm or the operator.
     hung_stops: int = 0
     timed_out_boots: int = 0
     acknowledged: int = 0
@@ -71,27 +62,38 @@ class Probe:
             self.agent.send(self.agent.registration())
 
 
-class Chaos:
-    def __init__(self, cluster, seed):
-        self.api = ComputeApi(cluster) if cluster.has_muster else None
-        self.cluster, self.seed = cluster.start(hub=False), seed
-        self.surroundings = HubFaults(cluster) if cluster.has_muster else None
-        self.probe = Probe(cluster) if cluster.has_muster else None
-        self.outcome = Outcome()
-        self.cancelled = set()
-        self._locks = defaultdict(threading.Lock)
-        boots = random.Random(f"boots {seed}")
-        for node in cluster.cloud:
-            node.boot_delay, node.os_delay = boots.uniform(0, 2.5), boots.uniform(1, 1.5)
+def plan_faults(seed, count):
+    """Rounds of every other kind. A controller's death takes half a minute, and ends only every third round."""
+    draw, plan = random.Random(f"faults {seed}"), []
+    others = [kind for kind in KINDS if kind != "lose_controller"]
+    for turn in range(count):
+        kinds = draw.sample(others, len(others)) + ["lose_controller"] * (turn % 3 == 0)
+        plan += [(kind, draw.uniform(0.3, 7), random.Random(draw.random())) for kind in kinds]
+    return plan[:count]
 
-    def run(self, jobs, faults, seconds):
-        with ThreadPoolExecutor(32) as pool:
+
+class Chaos:
+    def __init__(self, make_cluster, gate, seed, nodes, faults):
+        self.seed, self.plan = seed, plan_faults(seed, faults)
+        self.site = ChaosSite(make_cluster, gate, nodes, Counter(kind for kind, _, _ in self.plan))
+        self.cluster, self.api = self.site.cluster, self.site.api
+        boots = random.Random(f"boots {seed}")
+        for node in self.cluster.cloud:
+            node.boot_delay, node.os_delay = boots.uniform(0, 2.5), boots.uniform(1, 1.5)
+        self.site.start()
+        self.faults = Faults(self.site)
+        self.probe = Probe(self.cluster) if self.cluster.has_muster else None
+        self.outcome = Outcome()
+
+    def run(self, jobs, seconds):
+        with ThreadPoolExecutor(len(self.plan) + 2) as pool:
             probing = pool.submit(self.probe.run if self.probe else list)
             try:
                 work = [pool.submit(self._submit_jobs, jobs, seconds)]
-                for fault in self._plan(faults):
-                    time.sleep(seconds / faults)
+                for fault in self.plan:
+                    time.sleep(seconds / len(self.plan))
                     work.append(pool.submit(self._inject, *fault))
+                    self._return_timed_out_nodes()
                 for future in work:
                     future.result()
                 self._settle()
@@ -99,196 +101,101 @@ class Chaos:
                 if self.probe:
                     self.probe.stop.set()
             probing.result()
-        self._check_jobs(jobs)
+        self._check_jobs()
         if self.cluster.has_muster:
             self._check_hub()
         return self.outcome
-
-    def _plan(self, count):
-        """Every kind once before any comes again."""
-        draw, kinds, plan = random.Random(f"faults {self.seed}"), HUB_FAULTS + AGENT_FAULTS + SLURM_FAULTS, []
-        while len(plan) < count:
-            plan += [(kind, draw.uniform(0.3, 7), random.Random(draw.random()))
-                     for kind in draw.sample(kinds, len(kinds))]
-        return plan[:count]
 
     def _submit_jobs(self, count, seconds):
         draw, began, submitted = random.Random(f"jobs {self.seed}"), time.monotonic(), 0
         while submitted < count:
             tasks = min(draw.choice([1, 1, 2, 4, 8]), count - submitted)
-            options = [f"--array=1-{tasks}"] if tasks > 1 else [f"-N{draw.choice([1, 2])}"]
-            # A submission that meets a restart may or may not count, so none is made during one.
-            with self._locks["slurmctld"]:
-                self.cluster.submit(*options, script=f"sleep {draw.uniform(0, 1):.1f}")
+            shape = f"--array=1-{tasks}" if tasks > 1 else f"-N{draw.choice([1, 2])}"
+            self.site.submit("-p", "main", shape, beats=draw.randint(1, 6), tasks=tasks)
             submitted += tasks
             time.sleep(max(0, began + seconds * submitted / count - time.monotonic()))
 
     def _inject(self, kind, seconds, draw):
-        if kind in SLURM_FAULTS or self.cluster.has_muster:
-            with self._locks[NEEDS.get(kind, kind)]:
-                if getattr(self, kind)(seconds, draw) is not False:
-                    self.outcome.faults[kind] += 1
-
-    def _pick(self, candidates, draw):
-        """One of candidates(), or None if there is none for a while."""
-        with contextlib.suppress(TimeoutError):
-            return draw.choice(wait_for(candidates, "a victim", 8, 0.3))
-
-    def _young_node(self, draw, agent=False):
-        def youngest():
-            nodes = [node for node in self.cluster.cloud if (node.agent.running if agent else node.is_on)]
-            return sorted(nodes, key=lambda node: node.booted_at)[-2:]
-        return self._pick(youngest, draw)
-
-    def _waiting_job(self, draw):
-        return self._pick(lambda: self.cluster.run("squeue", "-h", "-t", "CF", "-o", "%A", check=False).stdout.split(),
-                          draw)
-
-    def kill_hub(self, seconds, _):
-        self.cluster.hub.kill()
-        time.sleep(seconds)
-        self.cluster.hub.start()
-
-    def freeze_hub(self, seconds, _):
-        self.cluster.hub.freeze()
-        time.sleep(seconds)
-        self.cluster.hub.thaw()
-
-    def restart_hub(self, *_):
-        self.cluster.hub.restart()
-
-    def fill_disk(self, seconds, _):
-        with self.surroundings.full_disk():
-            time.sleep(seconds)
-
-    def slow_disk(self, seconds, _):
-        with self.surroundings.slow_disk():
-            time.sleep(seconds)
-
-    def hang_sinfo(self, seconds, _):
-        with self.surroundings.hung_command("sinfo"):
-            time.sleep(seconds)
-
-    def step_hub_clock(self, seconds, draw):
-        self.cluster.controller.set_clock(self.cluster.hub, draw.choice([-3600, -5, 5, 3600]))
-        time.sleep(seconds)
-        self.cluster.controller.set_clock(self.cluster.hub, 0)
-
-    def kill_agent(self, seconds, draw):
-        if not (node := self._young_node(draw, agent=True)):
-            return False
-        boot = node.boot_id
-        node.agent.kill()
-        time.sleep(seconds / 3)
-        with node.lock:
-            if node.is_on and node.boot_id == boot:
-                node.agent.start()
-
-    def freeze_agent(self, seconds, draw):
-        if not (node := self._young_node(draw, agent=True)):
-            return False
-        node.agent.freeze()
-        time.sleep(seconds)
-        node.agent.thaw()
-
-    def step_agent_clock(self, _, draw):
-        if not (node := self._young_node(draw, agent=True)):
-            return False
-        node.set_clock(node.agent, draw.randint(-86400, 86400))
-
-    def restart_slurmctld(self, seconds, _):
         try:
-            self.cluster.slurmctld.terminate(timeout=20)
-        except subprocess.TimeoutExpired:
-            # As systemd would. Slurm 22.05 can hang after saving its state if many prologs were running.
-            self.outcome.hung_stops += 1
-            self.cluster.slurmctld.kill()
-        time.sleep(seconds / 3)
-        self.cluster.slurmctld.start()
+            if self.faults.inject(kind, seconds, draw):
+                self.outcome.faults[kind] += 1
+        except TimeoutError as error:
+            self.outcome.violations.append(f"{kind}: {error}")
 
-    def reconfigure(self, *_):
-        self.cluster.run("scontrol", "reconfigure", check=False, timeout=120)
+    def _return_timed_out_nodes(self):
+        """As an operator would, or plain Slurm's stock-outs would use up its nodes."""
+        if self.cluster.has_muster or not self.site.locks["commands"].acquire(blocking=False):
+            return
+        try:
+            if self.cluster.controller.is_on:
+                listing = self.site.run("sinfo", "-h", "-N", "-p", "main", "-t", "down", "-o", "%N", check=False)
+                if down := set(listing.stdout.split()) - {ALWAYS_BAD}:
+                    self.site.run("scontrol", "update", f"nodename={','.join(down)}", "state=resume", check=False)
+        finally:
+            self.site.locks["commands"].release()
 
-    def cut_link(self, seconds, draw):
-        if not (node := self._young_node(draw)):
-            return False
-        node.cut_link()
-        time.sleep(seconds)
-        with node.lock:
-            if node.is_on:
-                node.restore_link()
-
-    def cancel(self, _, draw):
-        if not (job := self._waiting_job(draw)):
-            return False
-        self.cluster.run("scancel", self._spelling(job), check=False)
-        self.cancelled.add(job)
-
-    def requeue(self, _, draw):
-        if not (job := self._waiting_job(draw)):
-            return False
-        return self.cluster.run("scontrol", "requeue", self._spelling(job), check=False).returncode == 0
-
-    def _spelling(self, job):
-        """An array's own id would mean every task."""
-        with self._locks["slurmctld"]:
-            lines = self.cluster.run("squeue", "-h", "-t", "all", "-o", "%A %i").stdout.splitlines()
-        return dict(line.split() for line in lines)[job]
+    def _clear_phantoms(self):
+        """Slurm shows a job running for minutes if it lost the launch at a stop, or its end with a dying controller."""
+        harm, attempts = self.faults.harm, checks.by_job(checks.read_attempts(self.site.heartbeats()))
+        for line in self.site.ask("squeue", "-h", "-t", "R", "-o", "%A %i %S").stdout.splitlines():
+            job, spelling, start = line.split()
+            started = datetime.fromisoformat(start + "+00:00").timestamp()
+            if time.time() - started < LONGEST_LAUNCH:
+                continue
+            if not attempts[job] or attempts[job][-1].began < started - 1:
+                harm.lost_launches.add(job)
+                if self.site.ask("scontrol", "requeue", spelling, check=False).returncode != 0:
+                    self.site.ask("scancel", spelling)
+            elif harm.forgot_end(attempts[job][-1]):
+                harm.cancelled.add(job)
+                self.site.ask("scancel", spelling)
 
     def _settle(self):
         """Do what an operator would with what Slurm has set aside, and wait for the queue and the cloud to empty."""
-        def lost_launches():
-            ran = {run.job for run in self.cluster.runs()}
-            return {job for job, state in self.cluster.jobs().items() if state == "RUNNING" and job not in ran}
-
-        # Slurm requeues a job whose launch it lost at a stop when the node next registers, as after a restart.
-        if lost := lost_launches():
-            time.sleep(12)
-            if lost & lost_launches():
-                self.restart_slurmctld(0, None)
-
         def queue_is_empty():
+            self._return_timed_out_nodes()
+            self._clear_phantoms()
             for job in self.cluster.run("squeue", "-h", "-t", "PD", "-o", "%i %r").stdout.splitlines():
                 if "held" in job.lower():
                     self.cluster.run("scontrol", "release", job.split()[0], check=False)
-            return set(self.cluster.jobs().values()) <= ENDED
+            return set(self.site.jobs().values()) <= ENDED
 
         def cloud_is_empty():
             return not any(node.is_on for node in self.cluster.cloud) and not (self.api and self.api.states())
 
-        for condition, what, timeout in (queue_is_empty, "every job to end", 400), (cloud_is_empty, "no VM", 120):
+        for condition, what, timeout in (queue_is_empty, "every job to end", 200), (cloud_is_empty, "no VM", 90):
             try:
                 wait_for(condition, what, timeout, 1)
             except TimeoutError as error:
                 on = {node.name: self.cluster.node_state(node.name) for node in self.cluster.cloud if node.is_on}
                 self.outcome.violations.append(f"{error}; still on: {on}")
 
-    def _check_jobs(self, submitted):
-        outcome, states, runs = self.outcome, self.cluster.jobs(), defaultdict(list)
-        for run in self.cluster.runs():
-            runs[run.job].append(run.restarts)
-        outcome.jobs = len(states)
-        if len(states) != submitted:
-            outcome.violations.append(f"{submitted} jobs were submitted, and Slurm knows of {len(states)}")
-        for job, state in states.items():
-            outcome.rerun += len(runs[job]) > 1
-            if len(runs[job]) != len(set(runs[job])):
-                outcome.violations.append(f"job {job} ran twice without a requeue")
-            if state == "CANCELLED" and job in self.cancelled:
-                outcome.cancelled += 1
-            elif state != "COMPLETED" or not runs[job]:
-                outcome.violations.append(f"job {job} is {state} after {len(runs[job])} runs")
-        outcome.lost_launches = len(self.cluster.log_matches(r"Batch JobId=.* missing from batch node"))
+    def _check_jobs(self):
+        outcome, states, harm = self.outcome, self.site.jobs(), self.faults.harm
+        attempts = checks.read_attempts(self.site.heartbeats())
+        missing = self.cluster.log_matches(r"Batch JobId=(?:(\d+)|\S+\((\d+)\)) missing from batch node")
+        harm.lost_launches |= {match[1] or match[2] for _, match in missing}
+        if len(states) != self.site.submitted:
+            outcome.violations.append(f"{self.site.submitted} jobs were submitted, and Slurm knows of {len(states)}")
+        outcome.violations += [*checks.attempts_never_overlap(attempts, harm),
+                               *checks.no_vm_is_removed_under_a_job(attempts, self.site.removals(), harm),
+                               *checks.only_doomed_jobs_fail(states, attempts, harm)]
+        outcome.jobs, outcome.failed = len(states), len(checks.failed_jobs(states, harm))
+        outcome.cancelled = sum(states.get(job) == "CANCELLED" for job in harm.cancelled)
+        outcome.rerun = sum(len(own) > 1 for own in checks.by_job(attempts).values())
+        outcome.lost_launches, outcome.hung_stops = len(harm.lost_launches), self.faults.hung_stops
         outcome.timed_out_boots = len(self.cluster.log_matches("not resumed by ResumeTimeout"))
         for _, match in self.cluster.log_matches(r"(prolog_running_decr|job_time_limit): Configuration"):
             outcome.releases["pass" if match[1] == "job_time_limit" else "gate"] += 1
 
     def _check_hub(self):
         outcome, numbers = self.outcome, defaultdict(list)
-        try:
-            expect.nothing_waits(self.cluster)
-        except TimeoutError:
-            outcome.violations.append(f"the hub still has waiting jobs: {sorted(expect.waiting_jobs(self.cluster))}")
+        for controller in self.cluster.controllers:
+            try:
+                expect.nothing_waits(self.cluster, controller)
+            except TimeoutError:
+                waiting = sorted(expect.waiting_jobs(self.cluster, controller))
+                outcome.violations.append(f"the hub on {controller.name} still has waiting jobs: {waiting}")
         for event in self.cluster.events():
             if event.get("seq"):
                 numbers[event["boot"]].append(event["seq"])
