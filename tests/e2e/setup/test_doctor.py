@@ -193,9 +193,9 @@ def test_the_text_gives_the_cost_and_the_line(make_cluster):
 
 
 def test_every_finding_about_slurm_and_the_cloud_is_tested_and_in_the_manual():
-    sources = [*ROOT.glob("agent/*/*.c"), *ROOT.glob("providers/slurm/*.c"), *ROOT.glob("providers/gce/*.c")]
+    sources = [path for top in ("agent", "providers/slurm", "providers/gce") for path in (ROOT / top).rglob("*.c")]
     in_code = {name for path in sources for name in re.findall(r'DOCTOR_FINDING\([^,]*,\s*"(\w+)"', path.read_text())}
-    tests = "".join(path.read_text() for path in ROOT.glob("tests/*/test_*"))
+    tests = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*") if path.suffix in (".py", ".c"))
     assert {case.finding for case in CONTROLLER + NODE} <= in_code
     assert {name for name in in_code if f'"{name}"' not in tests} == set()
     assert set(re.findall(r"^\| `(\w+)` \|", (ROOT / "docs/doctor.md").read_text(), re.M)) >= in_code
