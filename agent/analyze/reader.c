@@ -124,7 +124,7 @@ static bool is_binary(const char *text, size_t size)
     return controls * 50 > others;
 }
 
-static int sniff(struct reader *reader, struct error *err)
+static int sniff(struct reader *reader, const char *command, struct error *err)
 {
     reader->end = read_bytes(reader, reader->buffer, SNIFF_SIZE);
     if (!reader->end)
@@ -132,7 +132,8 @@ static int sniff(struct reader *reader, struct error *err)
                                : error_set(err, -ENODATA, "is empty");
     for (const struct packing *it = packings; it < packings + ARRAY_LEN(packings); it++)
         if (after_prefix(reader->buffer, it->magic))
-            return error_set(err, -EILSEQ, "is %s; run: %s | muster analyze", it->name, it->remedy);
+            return error_set(err, -EILSEQ, "is %s; run: %s | muster %s", it->name, it->remedy,
+                             command);
 
     const char *encoding = wide_encoding(reader->buffer, reader->end);
     if (encoding) {
@@ -152,14 +153,14 @@ static int sniff(struct reader *reader, struct error *err)
     return 0;
 }
 
-int reader_open(const char *path, struct reader **ret, struct error *err)
+int reader_open(const char *path, const char *command, struct reader **ret, struct error *err)
 {
     int fd = streq(path, "-") ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_set(err, -errno, "cannot be opened: %m");
     struct reader *reader = NEW(struct reader);
     reader->file = must(gzdopen(fd, "r"));
-    int r = sniff(reader, err);
+    int r = sniff(reader, command, err);
     if (r < 0)
         reader_free(reader);
     else

@@ -6,8 +6,8 @@
 struct reader;
 
 /* path "-" is standard input. A file that cannot hold a log is -EILSEQ, and an empty one -ENODATA.
- */
-int reader_open(const char *path, struct reader **ret, struct error *err);
+ * An error may advise a pipe into "muster COMMAND". */
+int reader_open(const char *path, const char *command, struct reader **ret, struct error *err);
 void reader_free(struct reader *reader);
 
 struct text_line {

@@ -243,7 +243,7 @@ int source_open(const char *path, uint32_t number, const struct dialect *const *
                 struct source **ret, struct error *err)
 {
     struct reader *reader;
-    int r = reader_open(path, &reader, err);
+    int r = reader_open(path, "analyze", &reader, err);
     if (r < 0)
         return r;
     struct source *source = NEW(struct source);

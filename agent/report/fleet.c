@@ -93,8 +93,7 @@ int price_check(const char *line, struct error *err)
                      line);
 }
 
-/* A line that names the machine type goes before one that names none. */
-static double price_of(const struct strv *prices, const char *machine_type)
+double price_of(const struct strv *prices, const char *machine_type)
 {
     double general = -1;
     STRV_FOREACH(line, prices) {

@@ -42,3 +42,6 @@ void report_find(struct report *report);
 
 /* Checks a line of options->prices. */
 int price_check(const char *line, struct error *err);
+
+/* A line that names the machine type goes before one that names none. -1 if no line fits. */
+double price_of(const struct strv *prices, const char *machine_type);

@@ -83,21 +83,33 @@ static size_t fill_columns(const struct report *report, int64_t first_usec, int6
     return count;
 }
 
+double page_tick(double highest)
+{
+    double tick = pow(10, floor(log10(highest / 2)));
+    return tick * (highest / tick > 12 ? 5 : highest / tick > 5 ? 2 : 1);
+}
+
+double page_begin_plot(const struct page *page, const char *class, const char *label,
+                       double highest, double per_unit, const char *unit)
+{
+    double tick = page_tick(highest);
+    int ticks = (int)ceil(highest / tick);
+    page_write(page, "<div class='plot %s' role=img aria-label='%s'>", class, label);
+    for (int i = 0; i <= ticks; i++) {
+        char text[FORMAT_SIZE];
+        snprintf(text, sizeof text, "%g%s", i * tick / per_unit, unit);
+        page_write(page, "<span style='bottom:%f%%'><b>%s</b></span>", 100.0 * i / ticks, text);
+    }
+    return ticks * tick;
+}
+
 static void write_columns(const struct page *page, const struct column *columns, size_t count)
 {
     double highest = 1;
     for (size_t i = 0; i < count; i++)
         if (columns[i].count)
             highest = MAX(highest, columns[i].sums[MEASURE_STARTUP] / (double)columns[i].count);
-    double tick = pow(10, floor(log10(highest / 2)));
-    tick *= highest / tick > 12 ? 5 : highest / tick > 5 ? 2 : 1;
-    int ticks = (int)ceil(highest / tick);
-    page_write(page, "<div class=plot role=img aria-label='Stacked phases over time'>");
-    for (int i = 0; i <= ticks; i++) {
-        char label[FORMAT_SIZE];
-        snprintf(label, sizeof label, "%g s", i * tick / USEC_PER_SEC);
-        page_write(page, "<span style='bottom:%f%%'><b>%s</b></span>", 100.0 * i / ticks, label);
-    }
+    double top = page_begin_plot(page, "", "Stacked phases over time", highest, USEC_PER_SEC, " s");
     for (const struct column *c = columns; c < columns + count; c++) {
         page_write(page, "<div title='%s: %s started'>", FORMAT_MOMENT(page->report, c->at_usec),
                    FORMAT_COUNT(c->count));
@@ -105,7 +117,7 @@ static void write_columns(const struct page *page, const struct column *columns,
             double mean = c->sums[m] / (double)c->count;
             if (mean > highest / 2000)
                 page_write(page, "<i class=p%d style='height:%f%%' title='%s, %s: %s'></i>", m,
-                           100 * mean / (ticks * tick), FORMAT_MOMENT(page->report, c->at_usec),
+                           100 * mean / top, FORMAT_MOMENT(page->report, c->at_usec),
                            measure_name(m), FORMAT_SPAN((int64_t)mean));
         }
         page_write(page, "</div>");

@@ -14,8 +14,9 @@
 #define TEXT_LIMIT 600
 #define OUTPUT_LIMIT 4000
 
-static void write_escaped(const char *text, size_t limit, FILE *out)
+void page_write_escaped(const struct page *page, const char *text, size_t limit)
 {
+    FILE *out = page->out;
     size_t i = 0;
     for (; text[i] && (i < limit || (text[i] & 0xc0) == 0x80); i++) {
         if (strchr("<>&\"'", text[i]))
@@ -37,13 +38,24 @@ void page_write(const struct page *page, const char *format, ...)
         else if (*at == 's')
             fputs(va_arg(args, const char *), page->out);
         else if (*at == 't')
-            write_escaped(va_arg(args, const char *) ?: "unknown", TEXT_LIMIT, page->out);
+            page_write_escaped(page, va_arg(args, const char *) ?: "unknown", TEXT_LIMIT);
         else if (*at == 'd')
             fprintf(page->out, "%d", va_arg(args, int));
         else
             fprintf(page->out, "%.2f", va_arg(args, double));
     }
     va_end(args);
+}
+
+void page_begin(const struct page *page, const char *title, const char *more_style)
+{
+    page_write(page,
+               "<!DOCTYPE html>\n<html lang=en><head><meta charset=utf-8>"
+               "<meta name=viewport content='width=device-width,initial-scale=1'>"
+               "<meta http-equiv=Content-Security-Policy content=\"default-src 'none';"
+               "style-src 'unsafe-inline';script-src 'unsafe-inline'\">"
+               "<title>%s</title>\n<style>%s%s</style></head>\n<body><main>",
+               title, page_style, more_style);
 }
 
 static void cell_count(const struct page *page, size_t count)
@@ -238,7 +250,7 @@ static void write_output(const struct page *page, const char *text)
     while ((*text & 0xc0) == 0x80)
         text++;
     page_write(page, "<pre>");
-    write_escaped(text, OUTPUT_LIMIT, page->out);
+    page_write_escaped(page, text, OUTPUT_LIMIT);
     page_write(page, "</pre>");
 }
 
@@ -352,13 +364,7 @@ void render_html(const struct report *report, const struct comparison *compariso
     if (report->row_count)
         aside_begin(&tables, write_group_tables, report);
     summary_make(report, &page.all, MEASURES_ALL, &page.summary);
-    page_write(&page,
-               "<!DOCTYPE html>\n<html lang=en><head><meta charset=utf-8>"
-               "<meta name=viewport content='width=device-width,initial-scale=1'>"
-               "<meta http-equiv=Content-Security-Policy content=\"default-src 'none';"
-               "style-src 'unsafe-inline';script-src 'unsafe-inline'\">"
-               "<title>Muster report</title>\n<style>%s</style></head>\n<body><main>",
-               page_style);
+    page_begin(&page, "Muster report", "");
     write_opening(&page);
     if (comparison)
         page_comparison(&page, comparison);

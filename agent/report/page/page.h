@@ -17,6 +17,15 @@ extern const char page_style[], page_script[];
 /* Like fprintf, with only these: %s markup of our own, %t text to escape (NULL is "unknown"),
  * %d an int, %f a double, and %%. */
 void page_write(const struct page *page, const char *format, ...);
+void page_write_escaped(const struct page *page, const char *text, size_t limit);
+
+/* These need only `out`. The first writes all up to <main>. */
+void page_begin(const struct page *page, const char *title, const char *more_style);
+/* A round step for an axis that reaches this far. */
+double page_tick(double highest);
+/* Opens a <div> with a scale, labelled in units of `per_unit`. Returns the value at its top. */
+double page_begin_plot(const struct page *page, const char *class, const char *label,
+                       double highest, double per_unit, const char *unit);
 
 void page_legend(const struct page *page, bool with_shares);
 /* The parts of a mean start, after the queue; full_usec fills the width. */
