@@ -9,6 +9,7 @@ int command_status(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_report(int argc, char **argv);
 int command_analyze(int argc, char **argv);
+int command_plan(int argc, char **argv);
 int command_export(int argc, char **argv);
 int command_backup(int argc, char **argv);
 int command_keygen(int argc, char **argv);

@@ -15,6 +15,7 @@ static const struct command {
     {"doctor", command_doctor, "find what in the set-up costs time or jobs"},
     {"report", command_report, "show where the time to start jobs went"},
     {"analyze", command_analyze, "tell from a scheduler's logs what its starts cost"},
+    {"plan", command_plan, "tell from past jobs how much less they could wait for the same money"},
     {"export", command_export, "print the stored events as JSON Lines"},
     {"backup", command_backup, "copy the store while the hub runs"},
     {"keygen", command_keygen, "write the cluster key"},

@@ -35,6 +35,12 @@ _/usr/share/doc/muster_ (on Debian, _muster-controller_); begin with _install.md
 	configuration. Files may be gzipped, rotated or in any order. A directory stands for its files,
 	and *-* or none for standard input.
 
+*plan* [_OPTION_...] [_FILE_...]
+	Replay past jobs, and tell how much less they could wait for the same money. With no file it
+	asks *sacct*(1) for the last 30 days. A file is saved output of sacct, a jobcomp log or SWF, and
+	may be gzipped; *-* is standard input. It needs no privileges or configuration, and takes up to
+	2,000,000 jobs. See _plan.md_.
+
 *export* [*--since* _TIME_] [*--until* _TIME_] [*--after-id* _ID_] [*--store* _PATH_]
 	Print the stored events as JSON Lines, in order of time. With *--after-id*, print only what was
 	stored after that event, in order of arrival.
@@ -124,6 +130,43 @@ _/usr/share/doc/muster_ (on Debian, _muster-controller_); begin with _install.md
 *--progress*
 	Show progress even if standard error is no terminal.
 
+# OPTIONS OF PLAN
+
+*--boot* _TIME_
+	The time from a node's allocation until it is up. The default is the store's median, or else 2m.
+
+*--suspend-time* _TIME_, *--suspend-timeout* _TIME_
+	Today's SuspendTime and SuspendTimeout. The defaults are Slurm's; for a file, 5m and 0.
+
+*--max-nodes* [_PARTITION_=]_N_, *--node-cpus* [_PARTITION_=]_N_
+	How many nodes a partition has, and how many CPUs each has. Both may be repeated.
+
+*--budget* _PERCENT_
+	Spend this share of the jobs' node time on top of what today's SuspendTime spends. The default
+	is 0%.
+
+*--parked-boot* _TIME_, *--parked-price* _PERCENT_
+	Consider parking stopped VMs, which start in this time (33s) and cost this share of a running
+	one (1.6%).
+
+*--price* [_PARTITION_=]_PRICE_
+	The price of a node-hour. May be repeated.
+
+*--columns* _NAMES_
+	The fields of a file without a header, as for sacct's -o. Write - for one that does not matter.
+
+*--date-order* dmy|mdy
+	How to read 03/02/2026, where no date in the file tells.
+
+*--timezone* _ZONE_
+	The zone of a file's times. The default is UTC.
+
+*--store* _PATH_
+	Take boot times from this store or state directory.
+
+*--json*, *--html* _FILE_, *--progress*
+	As for *analyze*.
+
 # EXIT STATUS
 
 0 on success, 1 on failure or if the doctor finds one, 2 if the usage or the configuration is wrong.
@@ -155,6 +198,12 @@ See what last week's starts waited for, by image:
 
 ```
 muster report --since 7d --by image
+```
+
+See what warm and parked nodes would do for the last 30 days' jobs:
+
+```
+muster plan --boot 3m --parked-boot 33s --price 3.20 --html plan.html
 ```
 
 # SEE ALSO
