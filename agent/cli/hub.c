@@ -7,12 +7,10 @@
 #include "cli/cli.h"
 #include "cli/power_providers.h"
 #include "cli/providers.h"
+#include "hub/control/daemon.h"
 #include "hub/control/metrics.h"
-#include "hub/hub.h"
 #include "hub/power/programs.h"
-#include "hub/scheduler/address.h"
 #include "hub/scheduler/cycle.h"
-#include "hub/scheduler/recovery.h"
 #include "io/log.h"
 
 /* One for each script gate and each agent's connection. Some programs close every possible
@@ -21,8 +19,7 @@
 #define DESCRIPTORS_EXPECTED 4000
 
 static const struct hub_module *const modules[] = {
-    &power_programs_module, &power_module, &recovery_module, &address_module, &cycle_module,
-    &metrics_module,        NULL,
+    &power_programs_module, &power_module, &cycle_module, &metrics_module, NULL,
 };
 
 static const char help[] =

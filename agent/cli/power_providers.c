@@ -25,7 +25,7 @@ static int create(struct hub *hub, void **ret, struct error *err)
 const struct hub_module power_module = {
     .create = create,
     .destroy = power_destroy,
-    .nodes_seen = power_nodes_seen,
+    .polled = power_nodes_seen,
     .command = power_command,
     .status = power_status,
 };

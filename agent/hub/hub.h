@@ -1,15 +1,12 @@
 /* The hub, as its parts see it.
  *
- * Its core keeps the node table and the waiting jobs, and releases jobs. Everything else is a
- * module, which hears every event and may emit its own. */
+ * News goes into the model. A step then runs the policies, hands their actions to the actuator, and
+ * has the poller ask the scheduler what they want to know. Everything else is a module, which hears
+ * every event and may emit its own. */
 #pragma once
 
-#include "api/scheduler.h"
-#include "base/map.h"
 #include "config/cluster.h"
-#include "config/hub.h"
 #include "hub/model/node.h"
-#include "proto/event.h"
 
 struct hub;
 
@@ -20,13 +17,18 @@ struct hub_module {
 
     /* The rest are optional. An agent's event is heard once, however often it is sent. */
     void (*event)(void *self, const struct event *event);
-    /* The node table was read afresh, by a look that began at hub->nodes_seen_usec. */
-    void (*nodes_seen)(void *self);
+    /* A poll has ended, well or not: see hub->model.polls[kind]. */
+    void (*polled)(void *self, enum poll_kind kind);
     /* A request on the local socket. Returns 1 if it was this module's, 0 if not, or an error. */
     int (*command)(void *self, const char *name, const json_t *request, json_t *reply,
                    struct error *err);
     /* Adds to what `muster status` gets. */
     void (*status)(void *self, json_t *status);
+};
+
+struct module_instance {
+    const struct hub_module *module;
+    void *self;
 };
 
 /* What a cloud's signed identity must prove before a boot may register without the cluster key. */
@@ -42,16 +44,11 @@ struct hub {
     struct config *config;
     struct cluster_config cluster;
     struct hub_settings settings;
+    struct recovery_settings recovery;
     const struct scheduler *scheduler;
     void *scheduler_self;
     struct store_writer *store;
-
-    char *cluster_name;     /* NULL until the scheduler has said it, unless it is configured */
-    bool in_charge;         /* as last seen; hub_check_in_charge() asks afresh */
-    bool resumes_by_muster; /* from the same answer */
-
-    struct map nodes;        /* struct node, by name */
-    int64_t nodes_seen_usec; /* monotonic start of the last look that worked; 0 before the first */
+    struct model model;
 
     /* Set by the module that can check signed identities. Copies the claim; calls done once, at
      * once or later, unless the module is destroyed first. */
@@ -59,41 +56,37 @@ struct hub {
                             void *arg);
     void *verify_identity_self;
 
-    /* The core's own parts. */
     struct module_instance *modules;
     size_t module_count;
-    struct looker *looker;
-    struct jobs *jobs;
+    bool dispatching;
+    struct timer step;
+    int64_t next_step_usec; /* the earliest */
+    struct poller *poller;
+    struct actuator *actuator;
     struct local_server *local;
-    struct agents *agents;
-    struct map errands; /* calls to the scheduler that are under way */
 };
 
-/* modules ends with NULL. -EINVAL is bad configuration. */
-int hub_new(sd_event *loop, struct config *config, const struct scheduler *scheduler,
-            const struct hub_module *const *modules, struct hub **ret, struct error *err);
-void hub_free(struct hub *hub);
-DEFINE_CLEANUP(struct hub *, hub_free)
+#define HUB_FOREACH_MODULE(at, hub)                         \
+    for (const struct module_instance *at = (hub)->modules; \
+         at < (hub)->modules + (hub)->module_count; at++)
 
-/* Stores the event and tells the modules. An at_usec of 0 is now. Takes over event->data. */
+struct moment hub_now(void);
+
+/* Stores the event, and tells the model and the modules, after any event that they are hearing.
+ * An at_usec of 0 is now. Takes over event->data. */
 void hub_emit(struct hub *hub, struct event *event);
+/* The same for what the model has queued. */
+void hub_dispatch(struct hub *hub);
 
-/* Asks for a fresh look at the nodes, soon; requests are merged. Modules hear nodes_seen. */
-void hub_look_at_nodes(struct hub *hub);
+/* Brings the next step forward, after a change to the model. */
+void hub_wake(struct hub *hub, int64_t delay_usec);
 
-/* The same for the waiting jobs, after something that may have ended a wait. */
-void hub_look_at_jobs(struct hub *hub);
+/* Asks for a poll that begins from now on; requests are merged. Modules hear polled. */
+void hub_poll(struct hub *hub, enum poll_kind kind);
+/* Asks until node->word.asked_usec is from now on, by name if a listing leaves the node out. */
+void hub_poll_node(struct hub *hub, struct node *node);
+/* model_authority(), renewed about once a second for as long as this is called. */
+enum answer hub_authority(struct hub *hub);
 
-/* Carries out the action and records it. done may be NULL. */
-void hub_act(struct hub *hub, const struct scheduler_action *action, scheduler_done_fn *done,
-             void *arg);
-
-/* Asks the scheduler whether this host's controller is in charge; no answer counts as no.
- * done is called later, unless the hub ends first. */
-void hub_check_in_charge(struct hub *hub, void (*done)(bool in_charge, void *arg), void *arg);
-
-/* For the local socket: answers a command. */
-int hub_command(struct hub *hub, const json_t *request, json_t *reply, struct error *err);
-
-/* For the looker: tells the modules. */
-void hub_nodes_seen(struct hub *hub);
+/* Adds a line to the problems that `muster status` shows. */
+void status_add_problem(json_t *status, const char *format, ...) PRINTF(2, 3);

@@ -4,7 +4,7 @@
 
 #include "io/log.h"
 
-#define LOOK_DEADLINE_USEC (3 * USEC_PER_SEC)
+#define POLL_DEADLINE_USEC (3 * USEC_PER_SEC)
 
 static void exchange_free(struct exchange *exchange)
 {
@@ -113,17 +113,19 @@ static void on_request(struct server_request *request, void *arg)
         route->handle(exchange);
 }
 
-void agents_nodes_seen(struct agents *agents)
+static void continue_registrations(void *self)
 {
+    struct agents *agents = self;
     int64_t now_usec = clock_monotonic_usec();
     for (struct exchange *exchange = TAILQ_FIRST(&agents->exchanges), *next; exchange;
          exchange = next) {
         next = TAILQ_NEXT(exchange, link);
-        if (!exchange->awaits_look)
+        if (!exchange->awaits_poll)
             continue;
-        if (agents->hub->nodes_seen_usec >= exchange->arrived_usec)
+        const struct node *node = node_find(&agents->hub->model, exchange->message.node);
+        if (node && node->word.asked_usec >= exchange->arrived_usec)
             registration_continue(exchange);
-        else if (now_usec - exchange->arrived_usec > LOOK_DEADLINE_USEC)
+        else if (now_usec - exchange->arrived_usec > POLL_DEADLINE_USEC)
             exchange_refuse(exchange, 503, "unavailable",
                             "the scheduler does not answer the hub; try again");
         else
@@ -131,18 +133,44 @@ void agents_nodes_seen(struct agents *agents)
     }
 }
 
-static void on_deadline(void *agents)
+static void on_polled(void *agents, enum poll_kind kind)
 {
-    agents_nodes_seen(agents);
+    if (kind == POLL_NODES || kind == POLL_UNLISTED)
+        continue_registrations(agents);
 }
 
-int agents_new(struct hub *hub, struct agents **ret, struct error *err)
+static void add_status(void *self, json_t *status)
 {
+    json_object_set_new(status, "refusals",
+                        json_integer((json_int_t)((struct agents *)self)->refusals));
+}
+
+static void destroy(void *self)
+{
+    struct agents *agents = self;
+    server_free(agents->server);
+    for (struct exchange *exchange = TAILQ_FIRST(&agents->exchanges), *next; exchange;
+         exchange = next) {
+        next = TAILQ_NEXT(exchange, link);
+        exchange_free(exchange);
+    }
+    timer_done(&agents->deadline);
+    challenges_done(&agents->challenges);
+    key_wipe(&agents->secret);
+    free(agents);
+}
+
+static int create(struct hub *hub, void **ret, struct error *err)
+{
+    if (hub->cluster.auth == CLUSTER_AUTH_IDENTITY && !hub->verify_identity)
+        return config_error(hub->config, "cluster", NULL, "auth", err,
+                            "auth = identity needs a [power] provider that knows the cluster's "
+                            "VMs; set one, or use auth = key");
     struct agents *agents = NEW(struct agents);
     agents->hub = hub;
     TAILQ_INIT(&agents->exchanges);
     challenges_init(&agents->challenges);
-    timer_init(&agents->deadline, hub->loop, on_deadline, agents);
+    timer_init(&agents->deadline, hub->loop, continue_registrations, agents);
 
     struct key public_key = {0};
     int r = 0;
@@ -156,7 +184,7 @@ int agents_new(struct hub *hub, struct agents **ret, struct error *err)
     const struct server_spec spec = {&hub->settings.listen, hub->settings.max_connections,
                                      WIRE_BODY_LIMIT, on_request, agents};
     if (r < 0 || (r = server_new(hub->loop, &spec, &agents->server, err)) < 0) {
-        agents_free(agents);
+        destroy(agents);
         return r;
     }
     registration_restore_boots(hub);
@@ -164,18 +192,5 @@ int agents_new(struct hub *hub, struct agents **ret, struct error *err)
     return 0;
 }
 
-void agents_free(struct agents *agents)
-{
-    if (!agents)
-        return;
-    server_free(agents->server);
-    for (struct exchange *exchange = TAILQ_FIRST(&agents->exchanges), *next; exchange;
-         exchange = next) {
-        next = TAILQ_NEXT(exchange, link);
-        exchange_free(exchange);
-    }
-    timer_done(&agents->deadline);
-    challenges_done(&agents->challenges);
-    key_wipe(&agents->secret);
-    free(agents);
-}
+const struct hub_module agents_module = {
+    .create = create, .destroy = destroy, .polled = on_polled, .status = add_status};

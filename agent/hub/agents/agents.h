@@ -19,7 +19,7 @@ struct exchange {
     struct key boot_key;
     bool by_identity;
     struct key public_key;
-    bool awaits_look;
+    bool awaits_poll;
     int64_t acked;
 };
 
@@ -30,14 +30,12 @@ struct agents {
     char public_key[KEY_HEX_SIZE];
     struct challenges challenges;
     TAILQ_HEAD(, exchange) exchanges;
-    struct timer deadline; /* for those that await a look */
+    struct timer deadline; /* for those that await a poll */
     int64_t refusal_logged_usec;
     uint64_t refusals;
 };
 
-int agents_new(struct hub *hub, struct agents **ret, struct error *err);
-void agents_free(struct agents *agents);
-void agents_nodes_seen(struct agents *agents);
+extern const struct hub_module agents_module;
 
 /* Each ends the exchange. accept signs the body, and takes it over. */
 void exchange_accept(struct exchange *exchange, json_t *body);

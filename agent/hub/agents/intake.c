@@ -1,10 +1,7 @@
 /* Takes a registered boot's events. A push acts at once; the acknowledgement waits for the disk. */
 #include "hub/agents/agents.h"
-#include "hub/scheduler/poller.h"
 #include "store/writer.h"
 
-/* A "ready" that waited longer in the spool is no push: whatever it starts, a poll would have. */
-#define FRESH_PUSH_USEC (5 * USEC_PER_SEC)
 /* How fast two clocks may drift apart: one part in this many. */
 #define DRIFT 2000
 #define WORTH_CORRECTING_USEC (10 * USEC_PER_MSEC)
@@ -22,28 +19,6 @@ static void align_clock(const struct exchange *exchange, struct node *node)
     boot->last_uptime_usec = exchange->message.uptime_usec;
     if (before_usec - boot->kernel_usec > WORTH_CORRECTING_USEC && !boot->seen_up)
         registration_record_boot(exchange->agents->hub, node, &exchange->message);
-}
-
-static void follow(struct hub *hub, struct node *node, const struct event *event, int64_t age_usec)
-{
-    struct boot *boot = node->boot;
-    if (event->kind == EVENT_IDENTITY) {
-        boot->stage = BOOT_CHECKING;
-    } else if (event->kind == EVENT_CHECKS_PASSED) {
-        boot->stage = BOOT_STARTING;
-    } else if (event->kind == EVENT_FAILED) {
-        boot->stage = BOOT_FAILED;
-    } else if (event->kind == EVENT_AGENT_STOP &&
-               json_is_true(json_object_get(event->data, "shutdown"))) {
-        boot->shut_down = true;
-    } else if (event->kind == EVENT_READY) {
-        boot->stage = BOOT_READY;
-        boot->outlived = boot->shut_down = false;
-        if (age_usec < FRESH_PUSH_USEC)
-            looker_pushed(hub->looker, node);
-        else
-            hub_look_at_nodes(hub);
-    }
 }
 
 static void take_events(struct exchange *exchange, struct node *node)
@@ -73,10 +48,27 @@ static void take_events(struct exchange *exchange, struct node *node)
             continue;
         }
         boot->last_seq = event.seq;
-        follow(hub, node, &event, exchange->message.uptime_usec - uptime_usec);
         json_incref(event.data);
         hub_emit(hub, &event);
     }
+}
+
+/* What a request says of the present counts only if no event is left behind it. */
+static void note_caught_up(struct hub *hub, struct node *node, struct message *message)
+{
+    struct boot *boot = node->boot;
+    size_t event_count = json_array_size(json_object_get(message->document, "events"));
+    if (!message->has_jobs && event_count >= WIRE_EVENTS_LIMIT)
+        return;
+    boot->caught_up_usec = clock_monotonic_usec();
+    if (message->has_jobs) {
+        strv_done(&boot->jobs);
+        boot->jobs = message->jobs;
+        boot->jobs_usec = boot->kernel_usec + message->uptime_usec;
+        message->jobs = (struct strv){0};
+    }
+    if (node->incident.stage || node_is_own(node))
+        hub_wake(hub, 0);
 }
 
 static void acknowledge(bool stored, void *arg)
@@ -94,7 +86,7 @@ void intake_begin(struct exchange *exchange)
 {
     struct hub *hub = exchange->agents->hub;
     const struct message *message = &exchange->message;
-    struct node *node = node_find(hub, message->node);
+    struct node *node = node_find(&hub->model, message->node);
     if (!node || !node->boot || !node->boot->has_key || !streq(node->boot->id, message->boot)) {
         exchange_refuse(exchange, 401, "unregistered",
                         "this boot of %s is not registered; register first", message->node);
@@ -114,6 +106,7 @@ void intake_begin(struct exchange *exchange)
     }
     align_clock(exchange, node);
     take_events(exchange, node);
+    note_caught_up(hub, node, &exchange->message);
     /* The request's JSON is many times its text, and thousands may wait for the disk together. */
     message_done(&exchange->message);
     if (exchange->acked)

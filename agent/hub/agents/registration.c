@@ -4,10 +4,9 @@
 #include <arpa/inet.h>
 
 #include "hub/agents/agents.h"
+#include "hub/model/news.h"
 #include "io/log.h"
 #include "store/writer.h"
-
-#define HEARTBEATS_MISSED 3
 
 static bool is_same_boot(const struct node *node, const struct message *message)
 {
@@ -17,10 +16,10 @@ static bool is_same_boot(const struct node *node, const struct message *message)
 static bool is_in_use(const struct exchange *exchange, const struct node *node)
 {
     const struct boot *boot = node_live_boot(node);
-    int64_t silence_usec = HEARTBEATS_MISSED * exchange->agents->hub->settings.heartbeat_usec;
     return boot && !is_same_boot(node, &exchange->message) && node->power == NODE_UP &&
            !node->down && !node->rebooting && !node->silent &&
-           exchange->arrived_usec - boot->heard_usec < silence_usec;
+           !boot_is_lost(boot, exchange->agents->hub->settings.heartbeat_usec,
+                         exchange->arrived_usec);
 }
 
 static bool is_ip_address(const char *text)
@@ -69,8 +68,8 @@ static void admit(struct exchange *exchange, struct node *node)
     const struct message *message = &exchange->message;
     json_t *identity = json_object_get(message->document, "identity");
     if (!is_same_boot(node, message)) {
-        node_end_boot(hub, node, "replaced");
-        node->boot = boot_new(message->boot, identity, exchange->request->peer);
+        node_begin_boot(&hub->model, node,
+                        boot_new(message->boot, identity, exchange->request->peer));
         log_about(LOG_INFO, node->name, NULL, "%s registered from %s, %s after its kernel started",
                   node->name, exchange->request->peer, FORMAT_DURATION(message->uptime_usec));
     }
@@ -97,16 +96,17 @@ void registration_continue(struct exchange *exchange)
 {
     struct hub *hub = exchange->agents->hub;
     const char *name = exchange->message.node;
-    struct node *node = node_find(hub, name);
+    struct node *node = node_find_or_add(&hub->model, name);
     /* A scheduler that places jobs only on nodes that are up learns of a node when it joins. */
-    bool known = (node && node->listed) || hub->scheduler->request_cycle;
-    bool in_use = node && is_in_use(exchange, node);
+    bool known =
+        node->stage == NODE_LISTED || node->stage == NODE_UNLISTED || hub->model.places_by_cycle;
+    bool in_use = is_in_use(exchange, node);
     if (known && !in_use) {
-        admit(exchange, node_find_or_add(hub, name));
-    } else if (!exchange->awaits_look) {
-        exchange->awaits_look = true;
+        admit(exchange, node);
+    } else if (!exchange->awaits_poll) {
+        exchange->awaits_poll = true;
         timer_start_within(&exchange->agents->deadline, USEC_PER_SEC);
-        hub_look_at_nodes(hub);
+        hub_poll_node(hub, node);
     } else if (in_use) {
         exchange_refuse(exchange, 409, "node_in_use",
                         "%s is up under another boot; check that no two machines have this name",
@@ -130,7 +130,7 @@ static void check_identity(struct exchange *exchange)
 {
     struct hub *hub = exchange->agents->hub;
     const json_t *document = exchange->message.document;
-    const struct node *node = node_find(hub, exchange->message.node);
+    const struct node *node = node_find(&hub->model, exchange->message.node);
     const char *token = json_get_string(document, "token");
     if (is_same_boot(node, &exchange->message)) {
         bool same_key =
@@ -181,9 +181,10 @@ void registration_begin(struct exchange *exchange)
         registration_continue(exchange);
 }
 
-static void restore_boot(const struct stored_boot *stored, void *hub)
+static void restore_boot(const struct stored_boot *stored, void *arg)
 {
-    struct node *node = node_find_or_add(hub, stored->node);
+    struct model *model = &((struct hub *)arg)->model;
+    struct node *node = node_find_or_add(model, stored->node);
     if (node->boot)
         return;
     struct boot *boot = node->boot =
@@ -192,6 +193,8 @@ static void restore_boot(const struct stored_boot *stored, void *hub)
         hex_decode(json_get_string(stored->data, "public_key"), boot->public_key.bytes, KEY_SIZE);
     boot->last_seq = stored->last_seq;
     boot->heard_usec = clock_monotonic_usec();
+    for (size_t i = 0; i < stored->event_count; i++)
+        model_hear(model, &stored->events[i], true, hub_now());
 }
 
 void registration_restore_boots(struct hub *hub)

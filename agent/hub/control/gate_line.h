@@ -1,7 +1,7 @@
 /* One line from a gate, as docs/protocol.md has them. */
 #pragma once
 
-#include "hub/scheduler/jobs.h"
+#include "hub/model/job.h"
 
 enum gate_line_kind {
     GATE_LINE_UNKNOWN,

@@ -9,7 +9,7 @@
 #include <sys/un.h>
 
 #include "base/file.h"
-#include "hub/control/gate_line.h"
+#include "hub/control/commands.h"
 #include "io/log.h"
 #include "proto/gate.h"
 #include "proto/local.h"
@@ -26,6 +26,7 @@ struct bytes {
 };
 
 struct peer {
+    struct gate gate; /* first, so that each can be cast to the other */
     LIST_ENTRY(peer) link;
     struct local_server *server;
     int fd;
@@ -81,7 +82,7 @@ static void peer_close(struct peer *peer)
     if (peer->kind == PEER_PLUGIN)
         log_info("the controller's plugin has disconnected");
     if (is_gate(peer))
-        jobs_gate_closed(peer->server->hub->jobs, peer);
+        hub_gate_closed(peer->server->hub, &peer->gate);
     peer_free(peer);
 }
 
@@ -109,10 +110,11 @@ static void peer_send(struct peer *peer, const char *text)
         peer_flush(peer);
 }
 
-void peer_order(struct peer *gate, const char *verb, const char *job, unsigned attempt)
+/* A gate that has gone is closed later, from the loop. */
+static void peer_order(struct gate *gate, const char *verb, const char *job, unsigned attempt)
 {
     CLEANUP(freep) char *line = xasprintf("%s %s %u\n", verb, job, attempt);
-    peer_send(gate, line);
+    peer_send((struct peer *)gate, line);
 }
 
 static void answer(struct peer *peer, json_t *reply)
@@ -144,24 +146,17 @@ static void take_command(struct peer *peer, const char *line)
 
 static bool take_gate_line(struct peer *peer, char *text)
 {
-    struct jobs *jobs = peer->server->hub->jobs;
     struct gate_line line;
     if (!gate_line_parse(text, &line) || (line.kind == GATE_LINE_HELLO) != (peer->kind == PEER_NEW))
         return false;
     if (line.kind == GATE_LINE_HELLO) {
         peer->kind = line.plugin ? PEER_PLUGIN : PEER_SCRIPT;
+        peer->gate.order = peer_order;
         peer_send(peer, "ping\n");
-    } else if (line.kind == GATE_LINE_STATE && peer->kind == PEER_PLUGIN) {
-        log_info("the controller's plugin is in the state %s", line.state);
-        peer->state = line.state;
-        jobs_plugin_state(jobs, peer, !streq(line.state, "standby"), streq(line.state, "nudge"));
-    } else if (line.kind == GATE_LINE_WAIT) {
-        line.wait.cold = peer->kind == PEER_PLUGIN;
-        jobs_gate_waits(jobs, peer, &line.wait);
-    } else if (line.kind == GATE_LINE_GONE) {
-        int64_t when_usec = line.wait.allocated_wall_usec;
-        jobs_gate_gave_up(jobs, line.wait.id, line.wait.attempt,
-                          when_usec ? when_usec : clock_wall_usec());
+    } else {
+        if (line.kind == GATE_LINE_STATE)
+            peer->state = line.state;
+        hub_gate_line(peer->server->hub, &peer->gate, peer->kind == PEER_PLUGIN, &line);
     }
     return true;
 }
@@ -246,7 +241,7 @@ static void on_ping(void *arg)
 
 const char *local_server_plugin_state(const struct local_server *server)
 {
-    const struct peer *peer = server->hub->jobs->plugin;
+    const struct peer *peer = (const struct peer *)server->hub->model.authority.plugin;
     if (peer)
         return peer->state;
     LIST_FOREACH(peer, &server->peers, link)

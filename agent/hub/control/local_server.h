@@ -3,13 +3,8 @@
 
 #include "hub/hub.h"
 
-struct peer;
-
 int local_server_new(struct hub *hub, struct local_server **ret, struct error *err);
 void local_server_free(struct local_server *server);
-
-/* Sends a gate "VERB JOB ATTEMPT". A gate that has gone is closed later, from the loop. */
-void peer_order(struct peer *gate, const char *verb, const char *job, unsigned attempt);
 
 /* What the plugin last said: "nudge", "hold" or "standby"; NULL if none is connected. */
 const char *local_server_plugin_state(const struct local_server *server);

@@ -1,6 +1,6 @@
 #include "hub/control/metrics.h"
 
-#include "hub/scheduler/jobs.h"
+#include "hub/model/job.h"
 #include "io/server.h"
 #include "report/fleet.h"
 #include "store/writer.h"
@@ -177,14 +177,15 @@ static void write_state(const struct hub *hub, FILE *out)
 {
     write_heading("build_info", "gauge", "The hub's version.", out);
     fputs("muster_build_info{version=\"" MUSTER_VERSION "\"} 1\n", out);
-    write_gauge("in_charge", "Whether this hub's controller is in charge.", hub->in_charge, out);
+    write_gauge("in_charge", "Whether this hub's controller is in charge.",
+                model_in_charge(&hub->model), out);
     write_gauge("store_up", "Whether events are being stored.", !store_problem(hub->store), out);
 
     size_t waiting = 0;
     int64_t now_usec = clock_wall_usec(), longest_usec = 0;
-    const struct waiting_job *job;
-    MAP_FOREACH(job, &hub->jobs->waiting) {
-        if (!job->cold || job->released_usec)
+    const struct job *job;
+    MAP_FOREACH(job, &hub->model.jobs) {
+        if (job->stage != STAGE_COLD)
             continue;
         waiting++;
         longest_usec = MAX(longest_usec, now_usec - job->allocated_wall_usec);
@@ -197,7 +198,7 @@ static void write_state(const struct hub *hub, FILE *out)
         [NODE_BOOTING] = "booting", [NODE_UP] = "up", [NODE_STOPPING] = "stopping"};
     size_t nodes[ARRAY_LEN(states)] = {0};
     const struct node *node;
-    MAP_FOREACH(node, &hub->nodes)
+    MAP_FOREACH(node, &hub->model.nodes)
         nodes[node->power]++;
     write_heading("nodes", "gauge", "Nodes that are not off, as the scheduler last showed them.",
                   out);

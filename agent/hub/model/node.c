@@ -1,112 +1,154 @@
 #include "hub/model/node.h"
 
-#include "hub/hub.h"
-#include "io/log.h"
-
-/* After a longer gap between looks, nobody knows when a node came up. */
+/* After a longer gap between polls, nobody knows what a node has been through. */
 #define WATCHING_USEC (3 * USEC_PER_SEC)
-#define REASON_LIMIT 400
 
-struct node *node_find(const struct hub *hub, const char *name)
+enum { ON_SHOWN, ON_OMITTED, ON_DENIED };
+
+static const struct edge edges[] = {
+    {ANY_STAGE, ON_SHOWN, NODE_LISTED},
+    {NODE_LISTED, ON_OMITTED, NODE_UNLISTED},
+    {ANY_STAGE, ON_DENIED, NODE_ABSENT},
+};
+
+struct node *node_find(const struct model *model, const char *name)
 {
-    return map_get(&hub->nodes, name);
+    return map_get(&model->nodes, name);
 }
 
-struct node *node_find_or_add(struct hub *hub, const char *name)
+struct node *node_find_or_add(struct model *model, const char *name)
 {
-    struct node *node = node_find(hub, name);
+    struct node *node = node_find(model, name);
     if (!node) {
-        node = NEW(struct node);
+        map_put(&model->nodes, name, node = NEW(struct node));
         node->name = xstrdup(name);
-        map_put(&hub->nodes, name, node);
+        health_join(model, node);
     }
     return node;
 }
 
-static void boot_free(struct boot *boot)
+void node_forget(struct model *model, struct node *node)
 {
-    if (!boot)
-        return;
-    key_wipe(&boot->key);
-    free(boot->instance_id);
-    free(boot->address);
-    free(boot->identity);
-    free(boot);
-}
-
-void node_free(void *arg)
-{
-    struct node *node = arg;
-    boot_free(node->boot);
+    map_remove(&model->nodes, node->name);
+    health_leave(model, node);
+    boot_record_free(node->boot);
+    free(node->incident.reason);
     free(node->name);
     free(node->state);
     free(node->reason);
     free(node->failure);
+    free(node->gone_instance);
     free(node);
 }
 
-struct boot *node_live_boot(const struct node *node)
+static void emit_about(struct model *model, const struct node *node, const struct boot *boot,
+                       struct event event)
 {
-    return node->boot && !node->boot->outlived && !node->boot->shut_down ? node->boot : NULL;
+    event.node = node->name;
+    event.boot = boot ? boot->id : NULL;
+    model_emit(model, &event);
 }
 
-static void emit_about(struct hub *hub, const struct node *node, enum event_kind kind,
-                       int64_t at_usec, json_t *data)
+static void end_boot(struct model *model, struct node *node, const char *why)
 {
-    const struct boot *boot = node_live_boot(node);
-    hub_emit(hub, &(struct event){.kind = kind,
-                                  .at_usec = at_usec,
-                                  .node = node->name,
-                                  .boot = boot ? boot->id : NULL,
-                                  .data = data});
+    if (node->boot)
+        emit_about(model, node, node->boot,
+                   (struct event){EVENT_BOOT_END, .data = json_pack("{s:s}", "why", why)});
+    boot_record_free(TAKE(node->boot));
 }
 
-void node_end_boot(struct hub *hub, struct node *node, const char *why)
+void node_begin_boot(struct model *model, struct node *node, struct boot *boot)
 {
-    if (!node->boot)
-        return;
-    hub_emit(hub, &(struct event){.kind = EVENT_BOOT_END,
-                                  .node = node->name,
-                                  .boot = node->boot->id,
-                                  .data = json_pack("{s:s}", "why", why)});
-    boot_free(TAKE(node->boot));
+    /* The machine has restarted, so nothing of its last boot runs. */
+    if (node->boot && boot->instance_id && streq(node->boot->instance_id, boot->instance_id)) {
+        replace_string(&node->gone_instance, boot->instance_id);
+        node->gone_usec = boot->admitted_usec;
+    }
+    end_boot(model, node, "replaced");
+    node->boot = boot;
+    /* Whatever was reported is about an earlier machine. */
+    incident_transition(&node->incident, INCIDENT_ON_END, boot->admitted_usec);
+    node->incident.overruled = false;
 }
 
-void node_failed(struct hub *hub, struct node *node, const char *class, const char *reason)
+static bool is_needed(const struct node *node, int64_t now_usec)
+{
+    return node->job_count || node->users || node->incident.stage || node->word.acting ||
+           node_is_own(node) ||
+           (node->backoff.count && now_usec < node->backoff.until_usec + USEC_PER_DAY) ||
+           (node->requeued_usec && now_usec < node->requeued_usec + KILL_TRIES_USEC);
+}
+
+void nodes_prune(struct model *model, int64_t now_usec)
+{
+    struct node *node;
+    MAP_FOREACH(node, &model->nodes) {
+        if (node->stage == NODE_LISTED || !node->omitted_usec || is_needed(node, now_usec))
+            continue;
+        const struct boot *boot = node->boot;
+        bool silent = !boot || boot_is_lost(boot, model->settings->heartbeat_usec, now_usec);
+        bool unanswered = now_usec - node->word.wanted_usec > USEC_PER_HOUR;
+        if ((boot && boot_has_shut_down(boot)) ||
+            (silent && (node->stage == NODE_ABSENT || unanswered))) {
+            end_boot(model, node, "forgotten");
+            node_forget(model, node);
+        }
+    }
+}
+
+void node_failed(struct model *model, struct node *node, const char *class, const char *reason)
 {
     if (node->failure)
         return;
     node->failure = text_clean(reason, REASON_LIMIT, false);
     node->pushed_usec = 0;
-    log_about(LOG_WARNING, node->name, NULL, "%s failed: %s", node->name, node->failure);
-    emit_about(hub, node, EVENT_NODE_FAILED, 0,
-               json_pack("{s:s, s:s}", "class", class, "reason", node->failure));
+    model_note(model, true, node->name, NULL, "%s failed: %s", node->name, node->failure);
+    emit_about(model, node, node_live_boot(node),
+               (struct event){EVENT_NODE_FAILED, .data = json_pack("{s:s, s:s}", "class", class,
+                                                                   "reason", node->failure)});
 }
 
-static void set_power(struct node *node, enum node_power power, int64_t looked_usec)
+void node_report(struct node *node, enum incident_kind kind, const char *class, const char *reason,
+                 int64_t now_usec)
+{
+    struct incident *incident = &node->incident;
+    if (incident->stage >= INCIDENT_LISTING)
+        return;
+    free(incident->reason);
+    *incident = (struct incident){
+        .kind = kind, .reason = text_clean(reason, REASON_LIMIT, false), .heard_usec = now_usec};
+    snprintf(incident->class, sizeof incident->class, "%s", class);
+    incident_transition(incident, INCIDENT_ON_REPORT, now_usec);
+}
+
+static void set_power(struct node *node, enum node_power power, int64_t asked_usec)
 {
     if (node->power == power && node->changed_usec)
         return;
-    if (node->boot && power != NODE_UP &&
-        (node->boot->seen_up || (power != NODE_BOOTING && node->changed_usec)))
-        node->boot->outlived = true;
-    if (power == NODE_BOOTING)
+    struct boot *boot = node->boot;
+    bool off = power == NODE_OFF || power == NODE_STOPPING;
+    if (boot && power != NODE_UP &&
+        (boot->seen_up || (off && (node->changed_usec || !boot->has_key))))
+        boot_transition(boot, BOOT_ON_NODE_OFF, asked_usec);
+    if (power == NODE_BOOTING) {
         replace_string(&node->failure, NULL);
-    if (node->changed_usec && (power == NODE_OFF || power == NODE_STOPPING))
-        node->off_usec = looked_usec;
+        node->booting_usec = asked_usec;
+    }
+    if (off && node->changed_usec)
+        node->off_usec = asked_usec;
     node->power = power;
-    node->changed_usec = looked_usec;
+    node->changed_usec = asked_usec;
     node->up_by_push = false;
 }
 
-static void note_up(struct hub *hub, struct node *node, bool was_up, int64_t looked_usec)
+static void note_up(struct model *model, struct node *node, bool was_up, bool watching,
+                    struct moment now)
 {
-    bool watching = hub->nodes_seen_usec && looked_usec - hub->nodes_seen_usec < WATCHING_USEC;
     struct boot *boot = node_live_boot(node);
-    /* A new boot's push outweighs an old "up", but adds nothing to one that a poll has just seen.
+    /* A new boot's push dates an "up" that the hub did not see come. One that it saw, it does not.
      */
-    bool outdated = boot && !boot->seen_up && (!watching || hub->scheduler->request_cycle);
-    bool pushed = node->pushed_usec && (!was_up || outdated);
+    bool undated = boot && !boot->seen_up && (!watching || model->places_by_cycle);
+    bool pushed = node->pushed_usec && (!was_up || undated);
     if (!was_up || pushed) {
         node->up_by_push = pushed;
         replace_string(&node->failure, NULL);
@@ -116,67 +158,144 @@ static void note_up(struct hub *hub, struct node *node, bool was_up, int64_t loo
     node->pushed_usec = 0;
     if (!pushed && (was_up || !watching))
         return;
-    node->came_up_wall_usec = clock_to_wall_usec(looked_usec);
-    emit_about(hub, node, EVENT_NODE_UP, node->came_up_wall_usec,
-               json_pack("{s:s}", "by", pushed ? "push" : "poll"));
+    node->came_up_wall_usec = moment_to_wall(now, node->word.asked_usec);
+    emit_about(model, node, boot,
+               (struct event){EVENT_NODE_UP, node->came_up_wall_usec,
+                              .data = json_pack("{s:s}", "by", pushed ? "push" : "poll")});
 }
 
-static void update_text(char **field, const char *text)
+static enum node_power power_of(const struct model *model, const struct node *node,
+                                const struct scheduler_node *seen, struct moment now)
 {
-    if (!streq(*field, text))
-        replace_string(field, text);
-}
-
-/* Some schedulers go on showing a VM that is gone, under the name that a new one has taken. */
-static bool predates_boot(const struct node *node, const struct scheduler_node *seen)
-{
+    /* Some schedulers go on showing a VM that is gone, under the name that a new one has taken. */
     const struct boot *boot = node_live_boot(node);
-    return seen->power == NODE_UP && seen->heard_usec && boot && boot->has_key && !boot->seen_up &&
-           seen->heard_usec < clock_to_wall_usec(boot->kernel_usec);
+    bool predates_boot = seen->power == NODE_UP && seen->heard_usec && boot && boot->has_key &&
+                         !boot->seen_up &&
+                         seen->heard_usec < moment_to_wall(now, boot->kernel_usec);
+    /* One that does not power nodes up shows a node as off until its daemon has joined. */
+    bool joining = seen->power == NODE_OFF && model->places_by_cycle && node->pushed_usec;
+    return predates_boot || joining ? NODE_BOOTING : seen->power;
 }
 
-/* A scheduler that does not power nodes up shows one as off until its daemon has joined. */
-static enum node_power power_of(const struct hub *hub, const struct node *node,
-                                enum node_power shown)
+static void set_use(struct node *node, bool down, bool drained, const char *reason, int64_t usec)
 {
-    bool joining = hub->scheduler->request_cycle && node->pushed_usec;
-    return shown == NODE_OFF && joining ? NODE_BOOTING : shown;
-}
-
-void nodes_update(struct hub *hub, const struct scheduler_node *seen, int64_t looked_usec)
-{
-    struct node *node = node_find_or_add(hub, seen->name);
-    bool was_up = node->power == NODE_UP && !node->down;
-    bool went_down = seen->down && !node->down && node->listed;
-    bool was_booting = node->power == NODE_BOOTING;
-    if (node->down && !seen->down)
+    bool was_own = node_is_own(node);
+    if (down && !node->down)
+        node->down_usec = usec;
+    if (node->down && !down)
         replace_string(&node->failure, NULL);
-    node->listed = true;
-    node->listed_usec = looked_usec;
-    node->down = seen->down;
-    node->drained = seen->drained;
+    node->down = down;
+    node->drained = drained;
+    if (!streq(node->reason, reason))
+        replace_string(&node->reason, reason);
+    if (node_is_own(node) && !was_own)
+        node->own_usec = usec;
+}
+
+static void show_use(struct model *model, struct node *node, const struct scheduler_node *seen,
+                     int64_t now_usec)
+{
+    bool first = node->stage == NODE_UNSEEN, booting = node->power == NODE_BOOTING;
+    if (seen->down && !node->down && booting)
+        node_failed(model, node, "scheduler", seen->reason ?: "the node was set down");
+    if (seen->invalid && !node->invalid && booting && !node_is_out(node)) {
+        const char *reason = seen->reason ?: "the scheduler refused its registration";
+        node_failed(model, node, "boot", reason);
+        node_report(node, INCIDENT_INVALID, "boot", reason, node->word.asked_usec);
+    }
+    /* With idle_on_node_suspend, Slurm itself returns a node as it begins to power it down. */
+    bool by_suspend = (seen->power == NODE_STOPPING && node->power != NODE_STOPPING) ||
+                      (seen->power == NODE_OFF && node_is_on(node));
+    if (node_is_own(node) && !seen->down && !seen->drained && !by_suspend)
+        node->resumed_usec = now_usec;
+    set_use(node, seen->down, seen->drained, seen->reason, now_usec);
+    if (node_is_own(node) && (first || !model_in_charge(model)))
+        health_adopt(model, node, now_usec);
+}
+
+void node_shown(struct model *model, const struct scheduler_node *seen, int64_t asked_usec,
+                struct moment now)
+{
+    struct node *node = node_find_or_add(model, seen->name);
+    node->shown_usec = MAX(node->shown_usec, asked_usec);
+    /* A poll that began before the hub's own change had ended may not show it. */
+    bool outdated = node->word.acting || asked_usec < node->word.acted_usec;
+    if (asked_usec < node->word.asked_usec || outdated)
+        return;
+    int64_t listed_usec = model->polls[POLL_NODES].asked_usec;
+    bool watching = listed_usec && asked_usec - listed_usec < WATCHING_USEC &&
+                    (node->stage != NODE_UNSEEN || !node->omitted_usec);
+    bool was_up = node_is_usable(node), was_booting = node->power == NODE_BOOTING && !node->down;
+    if (now.usec - node->word.asked_usec > WATCHING_USEC) {
+        node->gap_usec = now.usec;
+        if (was_booting && seen->power != NODE_BOOTING)
+            node->maybe_up_usec = now.usec;
+    }
+    node->word.asked_usec = asked_usec;
+    node->word.answered_usec = now.usec;
+    show_use(model, node, seen, now.usec);
+    TRANSITION(node, edges, ON_SHOWN, now.usec);
     node->rebooting = seen->rebooting;
     node->silent = seen->silent;
+    node->invalid = seen->invalid;
     node->cpus = seen->cpus;
     node->gpus = seen->gpus;
     node->memory_mb = seen->memory_mb;
-    update_text(&node->state, seen->state);
-    update_text(&node->reason, seen->reason);
-    if (went_down && was_booting)
-        node_failed(hub, node, "scheduler", seen->reason ? seen->reason : "the node was set down");
-    set_power(node, predates_boot(node, seen) ? NODE_BOOTING : power_of(hub, node, seen->power),
-              looked_usec);
-    if (node->power == NODE_UP && !node->down)
-        note_up(hub, node, was_up, looked_usec);
+    if (!streq(node->state, seen->state)) {
+        replace_string(&node->state, seen->state);
+        node->restated_usec = asked_usec;
+    }
+    set_power(node, power_of(model, node, seen, now), asked_usec);
+    if (node_is_usable(node) && was_booting)
+        health_boot_succeeded(node);
+    if (node_is_usable(node))
+        note_up(model, node, was_up, watching, now);
 }
 
-void nodes_update_unlisted(struct hub *hub, int64_t looked_usec)
+void node_looked_up(struct model *model, struct node *node, int64_t asked_usec, struct moment now)
+{
+    if (node->shown_usec >= asked_usec)
+        return;
+    node->word.asked_usec = asked_usec;
+    node->word.answered_usec = now.usec;
+    TRANSITION(node, edges, ON_DENIED, now.usec);
+    set_power(node, power_of(model, node, &(struct scheduler_node){.power = NODE_OFF}, now),
+              asked_usec);
+}
+
+void nodes_listed(struct model *model, int64_t asked_usec, struct moment now)
 {
     struct node *node;
-    MAP_FOREACH(node, &hub->nodes) {
-        if (node->listed_usec == looked_usec)
+    MAP_FOREACH(node, &model->nodes) {
+        if (node->shown_usec >= asked_usec)
             continue;
-        node->listed = false;
-        set_power(node, power_of(hub, node, NODE_OFF), looked_usec);
+        node->omitted_usec = asked_usec;
+        if (TRANSITION(node, edges, ON_OMITTED, now.usec) ||
+            (node->stage == NODE_UNSEEN && !node->word.wanted_usec))
+            want_since(&node->word.wanted_usec, asked_usec);
+        if (!model->can_find_nodes)
+            node_looked_up(model, node, asked_usec, now);
+    }
+}
+
+/* The model is changed at once, since a scheduler that hides off nodes will not show the change. */
+void node_changed(struct node *node, enum scheduler_verb verb, const char *reason,
+                  int64_t began_usec, int64_t now_usec)
+{
+    if (verb == SCHEDULER_SET_ADDRESS) {
+        if (node->boot && node->boot->admitted_usec < began_usec)
+            node->boot->address_state = ADDRESS_SET;
+    } else if (verb == SCHEDULER_RETURN) {
+        set_use(node, false, false, NULL, began_usec);
+        replace_string(&node->failure, NULL);
+    } else {
+        set_use(node, node->down || verb != SCHEDULER_DRAIN,
+                node->drained || verb == SCHEDULER_DRAIN, reason, began_usec);
+        if (node->incident.heard_usec < began_usec)
+            incident_transition(&node->incident,
+                                verb == SCHEDULER_DRAIN      ? INCIDENT_ON_DRAINED
+                                : verb == SCHEDULER_SET_DOWN ? INCIDENT_ON_DOWN
+                                                             : INCIDENT_ON_DONE,
+                                now_usec);
     }
 }

@@ -1,72 +1,117 @@
-/* The node table: what the scheduler last showed of each node, and the boot that speaks for it. */
+/* A node: the scheduler's last word on it, the boot that speaks for it, and what the hub has in
+ * hand for it. */
 #pragma once
 
-#include "api/scheduler.h"
-#include "base/key.h"
-#include "proto/wire.h"
+#include "hub/model/boot.h"
+#include "hub/model/health.h"
+#include "hub/model/incident.h"
 
-struct hub;
+/* Begins every reason that Muster gives the scheduler, and so marks the nodes that are its to
+ * change. */
+#define OWN_REASON_PREFIX "muster: "
 
-/* How far an agent has come, for people. */
-enum boot_stage { BOOT_REGISTERED, BOOT_CHECKING, BOOT_STARTING, BOOT_READY, BOOT_FAILED };
+/* slurmctld tries to reach a node with a kill for 10 s, and one try takes up to 2 s. */
+#define KILL_TRIES_USEC (12 * USEC_PER_SEC)
 
-/* Times are monotonic. */
-struct boot {
-    char id[WIRE_BOOT_ID_LENGTH + 1];
-    char *instance_id, *address; /* or NULL */
-    char *identity;              /* as JSON text, which takes least room */
-    bool has_public_key;         /* it registered by signed identity */
-    struct key public_key;
-    bool has_key; /* not after a restart of the hub, until the agent registers again */
-    struct key key;
-    enum boot_stage stage;
-    bool seen_up;
-    bool address_given; /* to the scheduler */
-    bool outlived;  /* its node has gone off since, so another boot may take its place at once */
-    bool shut_down; /* its agent said so */
-    int64_t admitted_usec;
-    int64_t last_seq;
-    int64_t last_uptime_usec; /* of its latest request; one that is not later is a replay */
-    int64_t kernel_usec;      /* when its uptime was zero */
-    int64_t heard_usec;
+enum node_presence {
+    NODE_UNSEEN,   /* the scheduler has not spoken of it: its power means nothing */
+    NODE_LISTED,   /* the fields below are what it last showed */
+    NODE_UNLISTED, /* a listing left it out, which says nothing: the fields are as they were */
+    NODE_ABSENT,   /* asked by name, the scheduler did not show it: it is off, or is no node */
 };
 
-/* Nodes are never freed while the hub runs. Times are monotonic, and 0 for never. */
 struct node {
     char *name;
-    bool listed; /* in the scheduler's last listing; if not, power is NODE_OFF */
+    size_t job_count, users; /* of the jobs and the others that point to it, and so keep it */
+
+    enum node_presence stage;
+    int64_t since_usec;
+    struct freshness word;
+    int64_t shown_usec, omitted_usec; /* the start of the last poll that had it, or left it out */
     enum node_power power;
-    bool down, drained, rebooting, silent;
+    bool down, drained, rebooting, silent, invalid;
     char *state, *reason;
     unsigned cpus, gpus;
     uint64_t memory_mb;
-    int64_t changed_usec;      /* when power was first seen as it is now */
-    int64_t off_usec;          /* when it was last seen to go off */
-    int64_t came_up_wall_usec; /* if the hub saw that happen */
-    int64_t listed_usec;
-    int64_t pushed_usec;   /* its latest "ready" that has not yet been seen confirmed */
-    bool up_by_push;       /* how its present NODE_UP came to light */
-    int64_t released_usec; /* when a job last went ahead on it */
-    int64_t settled_usec;  /* no job is released onto it before this */
-    int64_t requeued_usec; /* when a job that waited for it was last seen requeued */
-    int64_t resting_usec;  /* its node set rests until then: it is not returned to use before */
-    char *failure;         /* the first reason why this power-up failed, or NULL */
-    struct boot *boot;     /* or NULL */
+
+    /* When it was seen to... */
+    int64_t changed_usec;  /* have its present power */
+    int64_t restated_usec; /* change its state in any way */
+    int64_t booting_usec;  /* begin to boot */
+    int64_t off_usec;      /* go off */
+    int64_t down_usec;     /* be down; or when the hub began to make it so */
+    int64_t own_usec;      /* be out of use for a reason of Muster's */
+    int64_t resumed_usec;  /* be back in use by an administrator's word */
+    int64_t gap_usec;      /* be there again, after the hub had not looked for a while */
+    int64_t maybe_up_usec; /* have left its boot behind during such a gap */
+    int64_t requeued_usec; /* lose a job that waited for it */
+    int64_t released_usec; /* have a job go ahead on it */
+    int64_t came_up_wall_usec;
+
+    struct boot *boot;   /* or NULL */
+    int64_t pushed_usec; /* its latest "ready" that has not yet been seen confirmed */
+    bool up_by_push;     /* how its present NODE_UP came to light */
+    char *failure;       /* the first reason why this power-up failed, or NULL */
+    char *gone_instance; /* the last VM known to have stopped, or NULL if its id is not known */
+    int64_t gone_usec;
+
+    struct incident incident;
+    struct backoff backoff;
+    struct nodeset_health *set;
 };
 
-struct node *node_find(const struct hub *hub, const char *name);
-struct node *node_find_or_add(struct hub *hub, const char *name);
-void node_free(void *arg);
+struct node *node_find(const struct model *model, const char *name);
+struct node *node_find_or_add(struct model *model, const char *name);
+void node_forget(struct model *model, struct node *node);
+/* Forgets the nodes that the scheduler no longer shows, and that nothing is left to do for. */
+void nodes_prune(struct model *model, int64_t now_usec);
 
-/* A look that began at looked_usec showed this; then, that it showed nothing else. */
-void nodes_update(struct hub *hub, const struct scheduler_node *seen, int64_t looked_usec);
-void nodes_update_unlisted(struct hub *hub, int64_t looked_usec);
+/* A poll that began at asked_usec showed this. */
+void node_shown(struct model *model, const struct scheduler_node *seen, int64_t asked_usec,
+                struct moment now);
+/* A listing of all nodes has ended. */
+void nodes_listed(struct model *model, int64_t asked_usec, struct moment now);
+/* A poll for this node by name has ended. */
+void node_looked_up(struct model *model, struct node *node, int64_t asked_usec, struct moment now);
 
-/* The boot that speaks for the node now, or NULL. */
-struct boot *node_live_boot(const struct node *node);
+/* A command that began at began_usec has changed the node, as far as the scheduler's answer goes.
+ */
+void node_changed(struct node *node, enum scheduler_verb verb, const char *reason,
+                  int64_t began_usec, int64_t now_usec);
 
 /* Keeps the first reason of a power-up, and records it. */
-void node_failed(struct hub *hub, struct node *node, const char *class, const char *reason);
+void node_failed(struct model *model, struct node *node, const char *class, const char *reason);
 
-/* The node's boot, if any, no longer speaks for it. */
-void node_end_boot(struct hub *hub, struct node *node, const char *why);
+/* Takes over the boot, which speaks for the node from now on. */
+void node_begin_boot(struct model *model, struct node *node, struct boot *boot);
+
+/* Opens an incident, unless the node is already being taken out. */
+void node_report(struct node *node, enum incident_kind kind, const char *class, const char *reason,
+                 int64_t now_usec);
+
+/* The boot that speaks for the node now, or NULL. */
+static inline struct boot *node_live_boot(const struct node *node)
+{
+    return node->boot && node->boot->stage < BOOT_SHUT_DOWN ? node->boot : NULL;
+}
+
+static inline bool node_is_usable(const struct node *node)
+{
+    return node->power == NODE_UP && !node->down && !node->invalid;
+}
+
+static inline bool node_is_on(const struct node *node)
+{
+    return node->power == NODE_BOOTING || node->power == NODE_UP;
+}
+
+static inline bool node_is_out(const struct node *node)
+{
+    return node->down || node->drained;
+}
+
+/* Out of use for a reason of Muster's. */
+static inline bool node_is_own(const struct node *node)
+{
+    return node_is_out(node) && node->reason && after_prefix(node->reason, OWN_REASON_PREFIX);
+}

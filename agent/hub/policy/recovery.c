@@ -1,115 +1,215 @@
-#include "hub/policy/recovery.h"
+/* An incident goes on only while its grounds hold. They are looked at again at every step. */
+#include "hub/policy/policy.h"
 
-/* Jobs are moved this long before the time that a cloud names. */
-#define NOTICE_MARGIN_USEC (2 * USEC_PER_MINUTE)
+/* A report that nothing has confirmed for this long may be about an earlier power-up. */
+#define REPORT_LIFETIME_USEC USEC_PER_MINUTE
+/* A cloud may begin its maintenance this long after the time that it named. */
+#define NOTICE_OVERRUN_USEC (15 * USEC_PER_MINUTE)
+/* Within this, no other hub has drained the node and no administrator resumed it. */
+#define FIRST_HAND_USEC (5 * USEC_PER_SEC)
+#define PROBE_GAP_USEC (2 * USEC_PER_SEC)
+#define SHORTEST_PAUSE_USEC (100 * USEC_PER_MSEC)
+#define LONGEST_PAUSE_USEC (20 * USEC_PER_SEC)
 
-static int parse_signal(const struct config_value *value, struct error *err)
+/* Silence alone fails no node: the network must also say that its address has no host. */
+static void watch_silent_boot(const struct model *model, struct node *node,
+                              struct decisions *decisions)
 {
-    static const char *const names[] = {"TERM", "INT",  "HUP", "QUIT",
-                                        "USR1", "USR2", "URG", "XCPU"};
-    const char *name = value->text + (strncasecmp(value->text, "SIG", 3) == 0 ? 3 : 0);
-    for (size_t i = 0; i < ARRAY_LEN(names); i++)
-        if (strcaseeq(name, names[i]))
-            *(const char **)value->field = names[i];
-    if (!*(const char **)value->field && !strcaseeq(name, "none"))
-        return error_set(err, -EINVAL,
-                         "found '%s'; use none, TERM, INT, HUP, QUIT, USR1, USR2, URG or XCPU",
-                         value->text);
-    return 0;
+    const struct boot *boot = node_live_boot(node);
+    int64_t now_usec = decisions->now.usec, heartbeat_usec = model->settings->heartbeat_usec;
+    if (!boot || !boot->has_key || !boot->address || node->power != NODE_BOOTING || node->down ||
+        node->failure || model->places_by_cycle || node->gap_usec > boot->heard_usec + FRESH_USEC ||
+        !decide_at(decisions, boot->heard_usec + (HEARTBEATS_MISSED - 1) * heartbeat_usec))
+        return;
+    if (boot_is_lost(boot, heartbeat_usec, now_usec) && boot->unreachable_usec > boot->heard_usec &&
+        now_usec - boot->unreachable_usec < FRESH_USEC + PROBE_GAP_USEC)
+        node_report(node, INCIDENT_LOST, "vanished",
+                    "its agent fell silent during the boot, and its address has no host", now_usec);
+    else if (!boot->probing && decide_at(decisions, boot->probed_usec + PROBE_GAP_USEC))
+        decide(decisions, (struct action){ACTION_PROBE, .node = node,
+                                          .reason = "its agent is silent", .text = boot->address});
 }
 
-static const struct config_key keys[] = {
-    CONFIG_KEY(struct recovery_settings, set_down, "yes", config_bool),
-    CONFIG_KEY(struct recovery_settings, power_down, "yes", config_bool),
-    CONFIG_KEY(struct recovery_settings, return_to_service, "yes", config_bool),
-    CONFIG_KEY(struct recovery_settings, requeue_now, "yes", config_bool),
-    CONFIG_KEY(struct recovery_settings, max_quick_retries, "3", config_unsigned),
-    CONFIG_KEY(struct recovery_settings, preemption, "yes", config_bool),
-    CONFIG_KEY(struct recovery_settings, signal, "none", parse_signal),
-    CONFIG_DURATION(struct recovery_settings, grace, "0s"),
-    {0},
-};
-
-const struct config_section recovery_section = {"recovery", keys, sizeof(struct recovery_settings)};
-
-static void set_reason(struct trouble *trouble, const char *text, const char *detail)
+static bool notice_stands(const struct node *node, int64_t now_usec)
 {
-    CLEANUP(freep)
-    char *whole = xasprintf("%s%s%s", text ? text : trouble->class, is_empty(detail) ? "" : ": ",
-                            detail ? detail : "");
-    CLEANUP(freep) char *clean = text_clean(whole, sizeof trouble->reason - 1, false);
-    snprintf(trouble->reason, sizeof trouble->reason, "%s", clean);
-}
-
-bool trouble_from_event(const struct event *event, struct trouble *ret)
-{
-    const char *class = json_get_string(event->data, "class"),
-               *kind = json_get_string(event->data, "kind");
-    if (event->kind == EVENT_POWER_FAILED && json_is_true(json_object_get(event->data, "final"))) {
-        *ret = (struct trouble){
-            .kind = streq(class, "program")    ? TROUBLE_PROGRAM
-                    : streq(class, "vanished") ? TROUBLE_VANISHED
-                    : streq(class, "timeout")  ? TROUBLE_TIMEOUT
-                                               : TROUBLE_POWER,
-            .class = class ? class : "error",
-        };
-        set_reason(ret, json_get_string(event->data, "reason"), NULL);
-    } else if (event->kind == EVENT_FAILED) {
-        *ret = (struct trouble){.kind = TROUBLE_BOOT, .class = "boot"};
-        set_reason(ret, json_get_string(event->data, "reason"), NULL);
-    } else if (event->kind == EVENT_NOTICE &&
-               (streq(kind, "preempt") || streq(kind, "terminate"))) {
-        *ret = (struct trouble){
-            .kind = TROUBLE_NOTICE,
-            .class = "preempt",
-            .in_usec = MIN(MAX(json_get_integer(event->data, "in_usec", 0), 0), 30 * USEC_PER_DAY)};
-        set_reason(ret,
-                   streq(kind, "preempt") ? "preempted by the cloud" : "the cloud will stop the VM",
-                   json_get_string(event->data, "detail"));
-    } else {
-        return false;
-    }
-    return event->node;
-}
-
-bool trouble_concerns(enum trouble_kind kind, int64_t heard_usec, const struct node *node)
-{
-    /* A node that has gone off since, or has another boot, is another VM. */
+    const struct incident *incident = &node->incident;
     const struct boot *boot = node->boot;
-    bool same_boot = boot && !boot->outlived && boot->admitted_usec <= heard_usec;
-    if (node->off_usec > heard_usec)
+    /* A machine that still speaks after its time was not stopped then. */
+    int64_t limit_usec =
+        incident->deadline_usec + (incident->stage == INCIDENT_OUT ? NOTICE_OVERRUN_USEC : 0);
+    if (boot->caught_up_usec > limit_usec && !boot_has_shut_down(boot))
         return false;
-    bool booting = node->power == NODE_BOOTING, up = node->power == NODE_UP;
-    switch (kind) {
-    case TROUBLE_POWER:
-        return booting;
-    case TROUBLE_PROGRAM:
+    if (incident->stage >= INCIDENT_DOWN)
+        return true;
+    return !boot_is_outlived(boot) && now_usec < incident->deadline_usec + NOTICE_OVERRUN_USEC &&
+           (!incident->second_hand || node_is_own(node) ||
+            now_usec - incident->given_usec < FIRST_HAND_USEC);
+}
+
+static bool failure_stands(const struct node *node, int64_t now_usec)
+{
+    const struct incident *incident = &node->incident;
+    const struct boot *boot = node->boot;
+    bool booting = node->power == NODE_BOOTING, by_agent = incident->kind == INCIDENT_BOOT;
+    if (by_agent && boot->stage == BOOT_READY)
+        return false;
+    if (incident->stage >= INCIDENT_DOWN || incident->kind == INCIDENT_INVALID)
+        return incident->stage >= INCIDENT_DOWN || node->invalid;
+    int64_t confirmed_usec = MAX(incident->heard_usec, by_agent ? boot->caught_up_usec : 0);
+    if (now_usec - confirmed_usec > REPORT_LIFETIME_USEC)
+        return false;
+    switch (incident->kind) {
+    case INCIDENT_PROGRAM:
         return booting && !node_live_boot(node);
-    case TROUBLE_BOOT:
-        /* A node that answers the scheduler is up, whatever some agent says. */
-        return same_boot && boot->stage == BOOT_FAILED && (booting || (up && node->silent));
-    case TROUBLE_VANISHED:
-        return booting || up;
-    case TROUBLE_NOTICE:
-        return same_boot && (booting || up);
-    case TROUBLE_TIMEOUT:
-        break;
+    case INCIDENT_BOOT: /* a node that answers the scheduler is up, whatever some agent says */
+        return !boot_is_outlived(boot) && (booting || node->silent);
+    case INCIDENT_LOST:
+        return booting && boot->heard_usec < incident->heard_usec;
+    default:
+        return booting || incident->kind == INCIDENT_VANISHED;
     }
-    return false;
 }
 
-bool recovery_owns(const struct node *node)
+static bool stands(struct node *node, int64_t now_usec)
 {
-    return (node->down || node->drained) && node->reason &&
-           after_prefix(node->reason, RECOVERY_REASON_PREFIX);
+    struct incident *incident = &node->incident;
+    incident->overruled = node->resumed_usec > incident->heard_usec;
+    if (incident->overruled || !node_is_on(node) || node->off_usec > incident->heard_usec ||
+        (incident->stage >= INCIDENT_DOWN && !node_is_own(node)))
+        return false;
+    return incident->kind == INCIDENT_NOTICE ? notice_stands(node, now_usec)
+                                             : failure_stands(node, now_usec);
 }
 
-bool recovery_may_change(const struct node *node)
+/* Whether the agent, having sent all that it had, has spoken since the incident fell due. */
+static bool agent_confirms(const struct node *node, int64_t now_usec)
 {
-    return !(node->down || node->drained) || recovery_owns(node);
+    const struct incident *incident = &node->incident;
+    if (incident->kind == INCIDENT_BOOT)
+        return node->boot->has_key;
+    if (incident->kind != INCIDENT_NOTICE)
+        return true;
+    return node->boot->caught_up_usec >= MAX(incident->due_usec, incident->heard_usec) &&
+           (now_usec <= incident->deadline_usec || boot_has_shut_down(node->boot) || node->silent);
 }
 
-int64_t recovery_notice_delay_usec(const struct recovery_settings *settings, int64_t in_usec)
+/* Someone else's drain or down is never changed. The scheduler's own, at a registration, is. */
+static bool is_anothers(const struct node *node)
 {
-    return MAX(in_usec - NOTICE_MARGIN_USEC - settings->grace_usec, 0);
+    bool refused = node->incident.kind == INCIDENT_INVALID && node->reason &&
+                   after_prefix(node->reason, node->incident.reason);
+    return node_is_out(node) && !node_is_own(node) && !refused;
+}
+
+static bool may_act(const struct model *model, const struct node *node)
+{
+    return model_may_act(model) &&
+           (node->incident.kind != INCIDENT_NOTICE || model->recovery->preemption);
+}
+
+static void fall_due(struct model *model, struct node *node, int64_t now_usec)
+{
+    struct incident *incident = &node->incident;
+    const struct recovery_settings *settings = model->recovery;
+    bool notice = incident->kind == INCIDENT_NOTICE;
+    incident->was_booting = node->power == NODE_BOOTING || incident->kind == INCIDENT_INVALID;
+    node_failed(model, node, incident->class, incident->reason);
+    if (!may_act(model, node)) {
+        incident_transition(incident, INCIDENT_ON_END, now_usec);
+        return;
+    }
+    /* A cloud that has no room is the node set's trouble, and has its own cooldown. */
+    if (!notice && incident->was_booting && !streq(incident->class, "stockout") &&
+        !streq(incident->class, "quota") && !node_is_own(node) &&
+        (settings->set_down || settings->power_down))
+        health_boot_failed(model, node, incident->reason, now_usec);
+    incident_transition(incident,
+                        notice && (settings->signal || settings->grace_usec)
+                            ? INCIDENT_ON_WARNING_DUE
+                            : INCIDENT_ON_DUE,
+                        now_usec);
+}
+
+static void change(struct node *node, enum scheduler_verb verb, struct decisions *decisions)
+{
+    const struct incident *incident = &node->incident;
+    bool counted = node->backoff.count && node->backoff.since_usec >= incident->heard_usec;
+    decide(decisions, (struct action){ACTION_CHANGE, verb, node,
+                                      .reason = counted ? node->backoff.reason : incident->reason,
+                                      .after_usec = incident->heard_usec});
+}
+
+/* Power saving must never be handed a node that it does not manage: one that is always on, or one
+ * that failed its checks without having been woken. */
+static bool may_power_down(const struct model *model, const struct node *node)
+{
+    return model->recovery->power_down && !model_always_on(model, node->name) &&
+           (node->incident.kind != INCIDENT_BOOT || node->incident.was_booting);
+}
+
+/* Each stage that is done falls through to the next. */
+static void advance(struct model *model, struct node *node, struct decisions *decisions)
+{
+    struct incident *incident = &node->incident;
+    const struct recovery_settings *settings = model->recovery;
+    int64_t now_usec = decisions->now.usec;
+    if (incident->stage < INCIDENT_DOWN && node->down && node_is_own(node))
+        incident_transition(incident, INCIDENT_ON_DOWN, now_usec);
+    if (incident->stage == INCIDENT_REPORTED && incident->kind == INCIDENT_NOTICE &&
+        may_act(model, node) && (settings->grace_usec || incident->due_usec > now_usec))
+        incident_transition(incident, INCIDENT_ON_TIME_LEFT, now_usec);
+    if (incident->stage == INCIDENT_DRAINING && node_is_own(node))
+        incident_transition(incident, INCIDENT_ON_DRAINED, now_usec);
+    if (incident->stage == INCIDENT_DRAINING && node->boot->caught_up_usec >= incident->heard_usec)
+        change(node, SCHEDULER_DRAIN, decisions);
+    if (incident->stage == INCIDENT_REPORTED || incident->stage == INCIDENT_WAITING) {
+        decide_poll(decisions, &node->word.wanted_usec, incident->due_usec);
+        if (node->word.asked_usec >= incident->due_usec && agent_confirms(node, now_usec))
+            fall_due(model, node, now_usec);
+    }
+    if (incident->stage == INCIDENT_GRACE &&
+        (!incident->grace_from_usec ||
+         decide_at(decisions, incident->grace_from_usec + settings->grace_usec)))
+        incident_transition(incident, INCIDENT_ON_DUE, now_usec);
+    if (incident->stage == INCIDENT_EVICTING && settings->set_down) {
+        if (agent_confirms(node, now_usec))
+            change(node, SCHEDULER_SET_DOWN, decisions);
+    } else if (incident->stage == INCIDENT_EVICTING || incident->stage == INCIDENT_DOWN) {
+        if (!may_power_down(model, node))
+            incident_transition(incident, INCIDENT_ON_DONE, now_usec);
+        else if (incident->stage == INCIDENT_DOWN || agent_confirms(node, now_usec))
+            change(node, SCHEDULER_POWER_DOWN, decisions);
+    }
+}
+
+void recovery_policy(struct model *model, struct node *node, struct decisions *decisions)
+{
+    struct incident *incident = &node->incident;
+    int64_t now_usec = decisions->now.usec;
+    if (!incident->stage)
+        watch_silent_boot(model, node, decisions);
+    if (!incident->stage || node->word.acting)
+        return;
+    want_since(&node->word.wanted_usec, incident->heard_usec);
+    if (incident->stage < INCIDENT_OUT && incident->stage != INCIDENT_WAITING && model->can_act)
+        model_ask_authority(model, now_usec);
+    if (node->word.asked_usec < incident->heard_usec)
+        return;
+    /* The hub that is in charge has heard the same, and an administrator may answer that one. */
+    incident->second_hand |= model->authority.answer == ANSWER_NO;
+    if (!stands(node, now_usec)) {
+        incident_transition(incident, INCIDENT_ON_END, now_usec);
+    } else if (is_anothers(node)) {
+        if (incident->due_usec <= now_usec)
+            node_failed(model, node, incident->class, incident->reason);
+        model_note(model, false, node->name, NULL,
+                   "%s is left as it is: someone else has taken it out of use", node->name);
+        incident_transition(incident, INCIDENT_ON_END, now_usec);
+    } else {
+        advance(model, node, decisions);
+        int64_t last_usec = MAX(node->word.answered_usec, incident->since_usec);
+        int64_t pause_usec = SHORTEST_PAUSE_USEC + (last_usec - incident->since_usec) / 8;
+        decide_poll(decisions, &node->word.wanted_usec,
+                    last_usec + MIN(pause_usec, LONGEST_PAUSE_USEC));
+    }
 }

@@ -1,5 +1,5 @@
-#include "hub/policy/release.h"
-
+#include "hub/model/queue.h"
+#include "hub/policy/policy.h"
 #include "proto/gate.h"
 
 /* Past this, the scheduler's own pass may have started a job that is not held. */
@@ -7,23 +7,23 @@
 #define NUDGES_LIMIT 5
 #define KILL_ARRIVAL_USEC (2500 * USEC_PER_MSEC)
 
-bool release_nodes_up(const struct waiting_job *job)
+static bool nodes_seen(const struct job *job)
 {
-    for (size_t i = 0; i < job->node_count; i++)
-        if (job->nodes[i]->power != NODE_UP || job->nodes[i]->down)
+    JOB_FOREACH_NODE(at, job)
+        if (at->node->word.asked_usec < job->arrived_usec)
             return false;
     return true;
 }
 
-bool release_is_cold(const struct waiting_job *job, const struct release_view *view)
+bool release_is_cold(const struct model *model, const struct job *job, struct moment now)
 {
-    for (size_t i = 0; i < job->node_count; i++)
-        if (job->nodes[i]->came_up_wall_usec > job->allocated_wall_usec)
+    JOB_FOREACH_NODE(at, job)
+        if (at->node->came_up_wall_usec > job->allocated_wall_usec ||
+            (at->node->word.asked_usec >= job->arrived_usec && !node_is_usable(at->node)))
             return true;
     /* Where the plugin adopts there is no prolog, so nothing but a node keeps a job this long. */
-    if (view->can_adopt && view->wall_usec - job->allocated_wall_usec > CONFIRMATION_USEC)
-        return true;
-    return view->nodes_seen_usec >= job->arrived_usec && !release_nodes_up(job);
+    return model->authority.plugin_adopts &&
+           now.wall_usec - job->allocated_wall_usec > CONFIRMATION_USEC;
 }
 
 /* The kill of a requeued attempt names only the job. It is harmless if it reaches a booting node
@@ -34,78 +34,91 @@ static bool kill_may_follow(const struct node *node, int64_t now_usec)
            now_usec < node->changed_usec + KILL_ARRIVAL_USEC;
 }
 
-static bool nodes_settled(const struct waiting_job *job, int64_t now_usec)
-{
-    for (size_t i = 0; i < job->node_count; i++)
-        if (job->nodes[i]->settled_usec > now_usec ||
-            (job->attempt > 1 && kill_may_follow(job->nodes[i], now_usec)))
-            return false;
-    return true;
-}
-
 /* A hold also blocks the scheduler's pass, so a hub that cannot see must not keep one. */
-static bool blind(const struct waiting_job *job, const struct release_view *view)
+static bool blind(const struct model *model, const struct job *job, int64_t now_usec)
 {
-    int64_t patience_usec = gate_patience_usec((uint32_t)strtoul(job->id, NULL, 10));
-    return view->now_usec - MAX(view->nodes_answered_usec, job->arrived_usec) > patience_usec ||
-           view->now_usec - MAX(view->jobs_answered_usec, job->arrived_usec) > patience_usec;
-}
-
-static bool may_nudge(const struct waiting_job *job, const struct release_view *view)
-{
-    if (!(job->gate || view->can_adopt) || view->now_usec - job->confirmed_usec > CONFIRMATION_USEC)
+    int64_t limit_usec = now_usec - gate_patience_usec((uint32_t)strtoul(job->id, NULL, 10));
+    if (job->arrived_usec >= limit_usec)
         return false;
-    /* Again only if it was seen still waiting, well after the last one. */
-    return !job->releases || (job->releases < NUDGES_LIMIT &&
-                              job->confirmed_usec > job->released_usec + USEC_PER_SEC / 2);
+    JOB_FOREACH_NODE(at, job)
+        if (at->node->word.answered_usec < limit_usec && !at->node->word.acting &&
+            at->node->word.acted_usec < limit_usec)
+            return true;
+    const struct poll *jobs = &model->polls[POLL_WAITING];
+    return jobs->failures && jobs->answered_usec < limit_usec;
 }
 
-enum release_verdict release_decide(const struct waiting_job *job, const struct release_view *view)
+/* The hub takes no credit for a job that the scheduler's own pass may have started. That it has
+ * not, the job's own state shows, or a node that was booting a moment ago. */
+static bool known_to_wait(const struct model *model, const struct job *job, int64_t now_usec)
 {
-    if (job->excluded)
-        return job->gate ? RELEASE_LET_GO : RELEASE_WAIT;
-    bool ready = view->nodes_seen_usec >= job->arrived_usec && release_nodes_up(job) &&
-                 nodes_settled(job, view->now_usec) &&
-                 (job->informed || !job->cold || !view->needs_partition);
-    if (ready && (job->held || may_nudge(job, view)))
-        return RELEASE_NOW;
-    if (job->gate && (view->now_usec - job->arrived_usec > view->max_wait_usec ||
-                      (job->held && blind(job, view))))
-        return RELEASE_LET_GO;
-    return RELEASE_WAIT;
+    if (job->releases) /* again only if it was seen still waiting, well after the last time */
+        return job->releases < NUDGES_LIMIT &&
+               job->confirmed_usec > job->released_usec + USEC_PER_SEC / 2 &&
+               now_usec - job->word.answered_usec <= CONFIRMATION_USEC;
+    if (!job->confirmed_usec)
+        return false;
+    const struct node *last = job_last_node(job);
+    bool just_up = last->came_up_wall_usec && last->changed_usec > job->arrived_usec &&
+                   last->maybe_up_usec < last->changed_usec &&
+                   now_usec - last->changed_usec <= CONFIRMATION_USEC;
+    bool just_shown = job->confirmed_usec == job->word.asked_usec &&
+                      now_usec - job->word.answered_usec <= CONFIRMATION_USEC / 3;
+    return now_usec - job->confirmed_usec <= CONFIRMATION_USEC || just_shown ||
+           (just_up && job->confirmed_usec >= model->authority.changed_usec);
 }
 
-struct node *release_last_node(const struct waiting_job *job)
+/* NULL if nothing but its nodes, if anything, keeps the job. */
+static const char *obstacle(const struct model *model, const struct job *job, int64_t now_usec)
 {
-    struct node *last = job->nodes[0];
-    for (size_t i = 1; i < job->node_count; i++)
-        if (job->nodes[i]->changed_usec > last->changed_usec)
-            last = job->nodes[i];
-    return last;
-}
-
-struct node *release_failed_node(const struct waiting_job *job)
-{
-    for (size_t i = 0; i < job->node_count; i++)
-        if (job->nodes[i]->failure || job->nodes[i]->down)
-            return job->nodes[i];
+    if (!job->gate && !model->authority.plugin_adopts)
+        return "the scheduler's own pass: no gate can release it";
+    if (!nodes_seen(job))
+        return "the scheduler's word on its nodes";
+    JOB_FOREACH_NODE(at, job) {
+        const struct boot *boot = node_live_boot(at->node);
+        if (boot && boot->address_state == ADDRESS_DUE)
+            return "its node's address to be set";
+        if (job->attempt > 1 && kill_may_follow(at->node, now_usec))
+            return "the kill of its last attempt to pass";
+    }
+    if (model->settings->partitions.count && job->stage != STAGE_ANNOUNCED && !job->informed)
+        return "the scheduler's word on its partition";
+    if (!job->held && !known_to_wait(model, job, now_usec))
+        return "the scheduler's word that it still waits";
     return NULL;
 }
 
-enum departure release_departure(const struct waiting_job *job, const struct scheduler_job *seen)
+struct release release_decide(const struct model *model, const struct job *job, int64_t now_usec)
 {
-    if (!seen || seen->attempt < job->attempt)
-        return DEPARTED_UNKNOWN;
-    if (seen->attempt > job->attempt || seen->state == JOB_PENDING)
-        return DEPARTED_FAILED;
-    if (job->releases && seen->state == JOB_CLEANING &&
-        seen->started_usec + 2 * USEC_PER_SEC > job->released_wall_usec)
-        return DEPARTED_RAN;
-    /* The scheduler starts a job's clock afresh when it releases it after a power-up. */
-    bool clock_reset = seen->started_usec > job->allocated_wall_usec + USEC_PER_SEC;
-    if (seen->state == JOB_RUNNING ||
-        (!job->held && (clock_reset || (seen->state == JOB_FINISHED && release_nodes_up(job)))))
-        return DEPARTED_RAN;
-    return seen->state == JOB_FAILED || release_failed_node(job) ? DEPARTED_FAILED
-                                                                 : DEPARTED_CANCELLED;
+    if (!job_waits(job))
+        return (struct release){job->gate ? RELEASE_LET_GO : RELEASE_WAIT, "it waits no more"};
+    bool up = job_nodes_up(job);
+    if (job->excluded)
+        return (struct release){job->gate ? RELEASE_LET_GO : RELEASE_WAIT,
+                                up ? "the scheduler's own pass: Muster only observes it" : NULL};
+    const char *reason = up ? obstacle(model, job, now_usec) : NULL;
+    if (up && !reason)
+        return (struct release){RELEASE_NOW, "its nodes are up"};
+    if (job->gate && now_usec - job->arrived_usec > model->settings->max_wait_usec)
+        return (struct release){RELEASE_LET_GO, "it reached max_wait"};
+    if (job->held && blind(model, job, now_usec))
+        return (struct release){RELEASE_LET_GO, "the scheduler does not answer"};
+    return (struct release){RELEASE_WAIT, reason};
+}
+
+void release_policy(struct model *model, struct job *job, struct decisions *decisions)
+{
+    struct moment now = decisions->now;
+    if (job->stage == STAGE_ANNOUNCED && release_is_cold(model, job, now))
+        queue_mark_cold(model, job, now.usec);
+    struct release release = release_decide(model, job, now.usec);
+    job->may_have_run |= job_waits(job) && job_nodes_up(job) && nodes_seen(job);
+    if (release.verdict == RELEASE_LET_GO && job_waits(job) && !job->excluded)
+        model_note(model, true, NULL, job->id, "job %s is left to the scheduler: %s", job->label,
+                   release.reason);
+    if (release.verdict != RELEASE_WAIT)
+        decide(decisions,
+               (struct action){release.verdict == RELEASE_NOW ? ACTION_RELEASE : ACTION_LET_GO,
+                               .job = job, .reason = release.reason});
 }

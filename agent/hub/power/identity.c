@@ -142,7 +142,7 @@ void power_verify_identity(void *self, const struct identity_claim *claim, ident
 {
     struct power *power = self;
     struct power_node *node = map_get(&power->table.nodes, claim->node);
-    const struct node *seen = node_find(power->hub, claim->node);
+    const struct node *seen = node_find(&power->hub->model, claim->node);
     bool retry;
     const char *refusal = power_identity_unexpected(node, seen ? seen->power : NODE_OFF,
                                                     seen ? seen->released_usec : 0, &retry);

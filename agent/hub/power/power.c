@@ -3,8 +3,8 @@
 #include "hub/power/power.h"
 
 #include "base/hostlist.h"
+#include "hub/model/job.h"
 #include "hub/power/disk.h"
-#include "hub/scheduler/jobs.h"
 #include "io/log.h"
 
 #define STEP_USEC USEC_PER_SEC
@@ -34,7 +34,7 @@ static void on_charge(bool in_charge, void *arg)
     power->checking_charge = false;
     power->in_charge = in_charge;
     power->charge_usec = clock_monotonic_usec();
-    power->table.sole_resumer = power->hub->resumes_by_muster;
+    power->table.sole_resumer = power->hub->model.resumes_by_muster;
     if (!in_charge) /* the other controller's hub is changing things */
         power->table.listed_usec = power->table.surveyed_usec = power->listing_begun_usec = 0;
     power_wake(power, 0);
@@ -46,13 +46,14 @@ static void copy_look(struct power *power)
     struct power_table *table = &power->table;
     struct power_node *node;
     MAP_FOREACH(node, &table->nodes) {
-        if (node->looked_usec == hub->nodes_seen_usec)
+        if (node->looked_usec == hub->model.polls[POLL_NODES].asked_usec)
             continue;
-        const struct node *seen = node_find(hub, node->vm.name);
-        struct sighting sighting = {NODE_OFF, .looked_usec = hub->nodes_seen_usec};
+        const struct node *seen = node_find(&hub->model, node->vm.name);
+        struct sighting sighting = {NODE_OFF,
+                                    .looked_usec = hub->model.polls[POLL_NODES].asked_usec};
         if (seen)
             sighting = (struct sighting){seen->power, seen->down, seen->changed_usec,
-                                         hub->nodes_seen_usec};
+                                         hub->model.polls[POLL_NODES].asked_usec};
         power_node_shown(node, &sighting);
     }
 }
@@ -65,8 +66,8 @@ static void make_up_lost_resume(struct power *power, struct moment now)
         return;
     CLEANUP(freep) char *names = hostlist_format(&request.nodes);
     log_warning("the scheduler is powering up %.200s, and no request came; resuming anyway", names);
-    const struct waiting_job *job;
-    MAP_FOREACH(job, &power->hub->jobs->waiting)
+    const struct job *job;
+    MAP_FOREACH(job, &power->hub->model.jobs)
         strv_add(&request.jobs, job->hostlist);
     power_table_request(&power->table, &request, now);
 }
@@ -100,20 +101,21 @@ static void ask_scheduler(struct power *power, struct moment now)
     struct hub *hub = power->hub;
     struct appetite appetite = appetite_of(power, now);
     appetite.busy |= now.usec < power->resting_usec + ANSWER_AGE_USEC;
-    bool news = appetite.look_usec > hub->nodes_seen_usec || !hub->nodes_seen_usec;
+    bool news = appetite.look_usec > hub->model.polls[POLL_NODES].asked_usec ||
+                !hub->model.polls[POLL_NODES].asked_usec;
     bool aged = now.usec - MAX(power->look_ended_usec, power->look_asked_usec) >= STEP_USEC;
     bool wanted = news || (appetite.busy && power->in_charge);
     if (wanted && (aged || (news && appetite.look_usec > power->look_asked_usec))) {
         power->look_asked_usec = now.usec;
-        hub_look_at_nodes(hub);
+        hub_poll(hub, POLL_NODES);
     }
-    bool taken_over = hub->in_charge && !power->in_charge;
+    bool taken_over = model_in_charge(&hub->model) && !power->in_charge;
     int64_t patience =
         wanted || appetite.busy || taken_over ? STEP_USEC : power->table.config.reconcile_usec;
     if (!power->checking_charge &&
         (!power->charge_usec || now.usec - power->charge_usec >= patience)) {
         power->checking_charge = true;
-        hub_check_in_charge(hub, on_charge, power);
+        hub_poll(hub, POLL_FACTS);
     }
 }
 
@@ -146,7 +148,7 @@ static void step(void *arg)
     struct power *power = arg;
     struct moment now = power_now();
     timer_start(&power->timer, STEP_USEC);
-    if (power->spool_read && power->hub->cluster_name && power->in_charge) {
+    if (power->spool_read && power->hub->model.cluster_name && power->in_charge) {
         copy_look(power);
         bool sure = now.usec - power->charge_usec < ANSWER_AGE_USEC &&
                     now.usec - power->look_ended_usec < ANSWER_AGE_USEC;
@@ -168,12 +170,17 @@ static void step(void *arg)
     use_disk(power, now);
 }
 
-void power_nodes_seen(void *self)
+void power_nodes_seen(void *self, enum poll_kind kind)
 {
     struct power *power = self;
+    if (kind == POLL_FACTS)
+        on_charge(model_authority(&power->hub->model, clock_monotonic_usec()) == ANSWER_YES, power);
+    if (kind != POLL_NODES || power->hub->model.polls[kind].failures)
+        return;
     struct power_table *table = &power->table;
-    bool awaited = power->look_ended_usec < power->look_asked_usec ||
-                   power->hub->nodes_seen_usec - power->look_asked_usec < STEP_USEC / 4;
+    bool awaited =
+        power->look_ended_usec < power->look_asked_usec ||
+        power->hub->model.polls[POLL_NODES].asked_usec - power->look_asked_usec < STEP_USEC / 4;
     power->look_ended_usec = clock_monotonic_usec();
     if (awaited) /* other looks come with every push, and must stay cheap */
         power_wake(power, 0);
@@ -185,7 +192,7 @@ void power_nodes_seen(void *self)
         return;
     power->entered_usec = power->look_ended_usec;
     const struct node *node;
-    MAP_FOREACH(node, &power->hub->nodes)
+    MAP_FOREACH(node, &power->hub->model.nodes)
         if (node->power != NODE_OFF &&
             table->provider->nodeset_of(table->provider_self, node->name))
             power_node_add(table, node->name);
@@ -247,13 +254,20 @@ static void restore(struct power *power)
     }
 }
 
+static const char *nodeset_name(void *arg, const char *node)
+{
+    const struct power_table *table = arg;
+    const struct nodeset *set = table->provider->nodeset_of(table->provider_self, node);
+    return set ? set->name : NULL;
+}
+
 int power_create(struct hub *hub, const struct power_provider *provider, void **ret,
                  struct error *err)
 {
     struct power_table table = {
         .provider = provider, .observe = hub->settings.mode == HUB_OBSERVE, .emit = emit};
     int r = power_config_read(hub->config, &table.config, err);
-    if (r < 0 || (r = provider->create(hub->loop, hub->config, &hub->cluster_name,
+    if (r < 0 || (r = provider->create(hub->loop, hub->config, &hub->model.cluster_name,
                                        &table.provider_self, err)) < 0)
         return r;
     struct power *power = NEW(struct power);
@@ -265,6 +279,8 @@ int power_create(struct hub *hub, const struct power_provider *provider, void **
     restore(power);
     timer_init(&power->timer, hub->loop, step, power);
     timer_start(&power->timer, 0);
+    hub->model.nodeset_of = nodeset_name;
+    hub->model.nodeset_arg = &power->table;
     hub->verify_identity = power_verify_identity;
     hub->verify_identity_self = power;
     *ret = power;

@@ -9,7 +9,7 @@
 int power_create(struct hub *hub, const struct power_provider *provider, void **ret,
                  struct error *err);
 void power_destroy(void *self);
-void power_nodes_seen(void *self);
+void power_nodes_seen(void *self, enum poll_kind kind);
 int power_command(void *self, const char *name, const json_t *json, json_t *reply,
                   struct error *err);
 void power_status(void *self, json_t *status);

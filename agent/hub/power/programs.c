@@ -98,21 +98,21 @@ static int programs_command(void *self, const char *name, const json_t *json, UN
                       nodes, FORMAT_TIME(clock_wall_usec()), request.failure);
         programs->problem_usec[request.verb] = clock_monotonic_usec();
         log_warning("%s", *problem);
-        hub_look_at_nodes(programs->hub);
+        hub_poll(programs->hub, POLL_NODES);
     }
     return 1;
 }
 
 /* One exit status covers all the nodes of a call: those that came up regardless are left alone. */
-static void programs_nodes_seen(void *self)
+static void programs_nodes_seen(void *self, UNUSED enum poll_kind kind)
 {
     struct programs *programs = self;
     struct call *call;
     MAP_FOREACH(call, &programs->calls) {
-        if (!call->failure || call->failed_usec > programs->hub->nodes_seen_usec)
+        if (!call->failure || call->failed_usec > programs->hub->model.polls[POLL_NODES].asked_usec)
             continue;
         CLEANUP(freep) char *failure = TAKE(call->failure);
-        const struct node *node = node_find(programs->hub, call->node);
+        const struct node *node = node_find(&programs->hub->model, call->node);
         if (node && node->power == NODE_BOOTING)
             hub_emit(programs->hub,
                      &(struct event){.kind = EVENT_POWER_FAILED,
@@ -134,6 +134,6 @@ const struct hub_module power_programs_module = {
     .create = programs_create,
     .destroy = programs_destroy,
     .command = programs_command,
-    .nodes_seen = programs_nodes_seen,
+    .polled = programs_nodes_seen,
     .status = programs_status,
 };

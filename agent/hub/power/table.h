@@ -8,13 +8,9 @@
 #include "api/power.h"
 #include "api/scheduler.h"
 #include "base/map.h"
+#include "hub/model/state.h"
 #include "hub/power/request.h"
 #include "proto/event.h"
-
-struct moment {
-    int64_t usec; /* monotonic */
-    int64_t wall_usec;
-};
 
 enum wish { WISH_NONE, WISH_UP, WISH_DOWN };
 

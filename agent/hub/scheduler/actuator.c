@@ -1,100 +1,281 @@
-/* Single calls to the scheduler on a module's behalf. */
-#include "hub/hub.h"
-#include "io/log.h"
+#include "hub/scheduler/actuator.h"
 
-/* One allocation, so that the hub can free those that are under way when it ends. */
-struct errand {
-    struct hub *hub;
-    char key[24];
-    union {
-        void (*checked)(bool in_charge, void *arg);
-        scheduler_done_fn *acted;
-    } done;
-    void *arg;
-    enum scheduler_verb verb;
-    const char *text;
-    char target[];
+#include "base/hostlist.h"
+#include "hub/model/queue.h"
+#include "io/log.h"
+#include "io/probe.h"
+
+/* So that a burst of changes neither floods the controller nor holds up a poll. */
+#define COMMANDS_AT_ONCE 8
+#define PROBES_AT_ONCE 256
+#define BATCH_LIMIT 500 /* keeps a command line short, whatever the names are */
+#define FIRST_PAUSE_USEC (200 * USEC_PER_MSEC)
+
+static const char *const verb_names[] = {
+    [SCHEDULER_DRAIN] = "drain",
+    [SCHEDULER_SET_DOWN] = "set_down",
+    [SCHEDULER_POWER_DOWN] = "power_down",
+    [SCHEDULER_RETURN] = "return",
+    [SCHEDULER_SET_ADDRESS] = "set_address",
+    [SCHEDULER_SIGNAL_JOB] = "signal",
+    [SCHEDULER_MAKE_ELIGIBLE] = "make_eligible",
 };
 
-static struct errand *errand_new(struct hub *hub, const char *target, const char *text, void *arg)
+/* One change to some nodes, or to one job. */
+struct command {
+    struct actuator *actuator;
+    enum { COMMAND_FREE, COMMAND_GATHERING, COMMAND_RUNNING } state;
+    enum scheduler_verb verb;
+    struct strv targets, texts;
+    char *reason, *target, *text, *label;
+    unsigned attempt; /* 0 for nodes */
+    int64_t began_usec;
+};
+
+struct probing {
+    struct actuator *actuator;
+    struct probe *probe;
+    struct node *node;
+};
+
+struct actuator {
+    struct hub *hub;
+    struct command commands[COMMANDS_AT_ONCE];
+    struct map probes; /* struct probing, by node */
+};
+
+const char *actuator_refusal(struct actuator *actuator, struct permit permit)
 {
-    struct errand *errand =
-        xcalloc(1, sizeof *errand + strlen(target) + (text ? strlen(text) : 0) + 2);
-    errand->hub = hub;
-    errand->arg = arg;
-    char *after_target = stpcpy(errand->target, target) + 1;
-    if (text)
-        errand->text = memcpy(after_target, text, strlen(text) + 1);
-    snprintf(errand->key, sizeof errand->key, "%p", (void *)errand);
-    map_put(&hub->errands, errand->key, errand);
-    return errand;
+    struct hub *hub = actuator->hub;
+    int64_t now_usec = clock_monotonic_usec();
+    if (permit.requested)
+        return NULL;
+    if (hub->settings.mode == HUB_OBSERVE)
+        return "the hub only observes";
+    enum answer in_charge = hub_authority(hub);
+    if (in_charge != ANSWER_YES)
+        return in_charge == ANSWER_NO ? "another controller is in charge"
+                                      : "it is not known which controller is in charge";
+    return now_usec - permit.evidence_usec > FRESH_USEC ? "what calls for it is not fresh" : NULL;
 }
 
-static void on_facts(const struct scheduler_facts *facts, void *arg)
+void actuator_drop(struct gate *gate, const char *job, unsigned attempt)
 {
-    struct hub *hub = ((struct errand *)arg)->hub;
-    if (!hub->cluster_name)
-        hub->cluster_name = xstrdup(facts->cluster);
-    hub->in_charge = facts->in_charge;
-    hub->resumes_by_muster = facts->resumes_by_muster;
+    gate->order(gate, "drop", job, attempt);
 }
 
-static void on_described(const char *failure, void *arg)
+static void command_clear(struct command *command)
 {
-    CLEANUP(freep) struct errand *errand = arg;
-    map_remove(&errand->hub->errands, errand->key);
-    if (failure) {
-        log_debug("cannot tell which controller is in charge: %s", failure);
-        errand->hub->in_charge = false;
-    }
-    errand->done.checked(errand->hub->in_charge, errand->arg);
+    strv_done(&command->targets);
+    strv_done(&command->texts);
+    free(command->reason);
+    free(command->target);
+    free(command->text);
+    free(command->label);
+    *command = (struct command){.actuator = command->actuator};
 }
 
-void hub_check_in_charge(struct hub *hub, void (*done)(bool in_charge, void *arg), void *arg)
+static void record(const struct command *command, const char *failure)
 {
-    struct errand *errand = errand_new(hub, "", NULL, arg);
-    errand->done.checked = done;
-    hub->scheduler->describe(hub->scheduler_self, on_facts, on_described, errand);
-}
-
-static void on_acted(const char *failure, void *arg)
-{
-    static const char *const verbs[] = {
-        [SCHEDULER_DRAIN] = "drain",
-        [SCHEDULER_SET_DOWN] = "set_down",
-        [SCHEDULER_POWER_DOWN] = "power_down",
-        [SCHEDULER_RETURN] = "return",
-        [SCHEDULER_SET_ADDRESS] = "set_address",
-        [SCHEDULER_SIGNAL_JOB] = "signal",
-        [SCHEDULER_MAKE_ELIGIBLE] = "make_eligible",
-    };
-    CLEANUP(freep) struct errand *errand = arg;
-    map_remove(&errand->hub->errands, errand->key);
-    bool on_job = errand->verb == SCHEDULER_SIGNAL_JOB || errand->verb == SCHEDULER_MAKE_ELIGIBLE;
+    const char *verb = verb_names[command->verb];
     struct event event = {
         .kind = EVENT_ACTION,
-        .node = !on_job && text_is_name(errand->target) ? errand->target : NULL,
-        .job = on_job ? errand->target : NULL,
-        .data = json_pack("{s:s, s:s, s:o}", "verb", verbs[errand->verb], "target", errand->target,
-                          "text", json_text(errand->text, 512)),
+        .node = !command->attempt && command->targets.count == 1 ? command->target : NULL,
+        .job = command->attempt ? command->target : NULL,
+        .data = json_pack("{s:s, s:s, s:o, s:o}", "verb", verb, "target", command->target, "text",
+                          json_text(command->text, 512), "reason", json_text(command->reason, 512)),
     };
     if (failure)
         json_object_set_new(event.data, "failure", json_text(failure, 512));
-    log_about(failure ? LOG_WARNING : LOG_INFO, event.node, event.job, "%s %s%s: %s",
-              verbs[errand->verb], on_job ? "job " : "", errand->target,
-              failure        ? failure
-              : errand->text ? errand->text
-                             : "done");
-    hub_emit(errand->hub, &event);
-    if (errand->done.acted)
-        errand->done.acted(failure, errand->arg);
+    log_about(failure ? LOG_WARNING : LOG_INFO, event.node, event.job, "%s %s%s: %s", verb,
+              event.job ? "job " : "", command->target,
+              failure ?: command->text ?: command->reason);
+    hub_emit(command->actuator->hub, &event);
 }
 
-void hub_act(struct hub *hub, const struct scheduler_action *action, scheduler_done_fn *done,
-             void *arg)
+static void note_end(struct freshness *word, const char *failure, int64_t now_usec)
 {
-    struct errand *errand = errand_new(hub, action->target, action->text, arg);
-    errand->verb = action->verb;
-    errand->done.acted = done;
-    hub->scheduler->act(hub->scheduler_self, action, on_acted, errand);
+    word->acting = false;
+    word->acted_usec = now_usec;
+    word->failures = failure ? word->failures + 1 : 0;
+}
+
+static void on_done(const char *failure, void *arg)
+{
+    struct command *command = arg;
+    struct hub *hub = command->actuator->hub;
+    int64_t now_usec = clock_monotonic_usec();
+    struct job *job = command->attempt ? map_get(&hub->model.jobs, command->target) : NULL;
+    if (job && job->attempt == command->attempt) {
+        note_end(&job->word, failure, now_usec);
+        job->signalled |= !failure;
+        if (!failure && command->verb == SCHEDULER_MAKE_ELIGIBLE)
+            job_transition(job, JOB_ON_END, now_usec);
+    }
+    for (size_t i = 0; !command->attempt && i < command->targets.count; i++) {
+        struct node *node = node_find(&hub->model, command->targets.items[i]);
+        note_end(&node->word, failure, now_usec);
+        if (!failure)
+            node_changed(node, command->verb, command->text, command->began_usec, now_usec);
+        /* Its jobs, if it had any, have been requeued. */
+        if (node->job_count && node->down)
+            want_since(&hub->model.polls[POLL_WAITING].wanted_usec, now_usec);
+    }
+    record(command, failure);
+    command_clear(command);
+    hub_wake(hub, 0);
+}
+
+static void start(struct command *command)
+{
+    struct hub *hub = command->actuator->hub;
+    bool addresses = command->verb == SCHEDULER_SET_ADDRESS;
+    command->state = COMMAND_RUNNING;
+    command->began_usec = clock_monotonic_usec();
+    command->target = addresses || command->attempt ? strv_join(&command->targets, ",")
+                                                    : hostlist_format(&command->targets);
+    if (command->texts.count)
+        command->text = strv_join(&command->texts, ",");
+    else if (command->verb <= SCHEDULER_POWER_DOWN)
+        command->text = xasprintf(OWN_REASON_PREFIX "%s", command->reason);
+    hub->scheduler->act(
+        hub->scheduler_self,
+        &(struct scheduler_action){command->verb, command->target, command->text, command->label},
+        on_done, command);
+}
+
+/* A change that failed is tried alone, or one node that is refused would hold up the others. */
+static struct command *command_for(struct actuator *actuator, const struct action *action)
+{
+    struct command *unused = NULL;
+    bool alike = action->node && action->node->word.failures < 2;
+    for (struct command *at = actuator->commands; at < actuator->commands + COMMANDS_AT_ONCE;
+         at++) {
+        if (alike && at->state == COMMAND_GATHERING && at->verb == action->verb &&
+            at->targets.count < BATCH_LIMIT && streq(at->reason, action->reason))
+            return at;
+        if (!unused && at->state == COMMAND_FREE)
+            unused = at;
+    }
+    if (unused)
+        *unused = (struct command){actuator,
+                                   COMMAND_GATHERING,
+                                   action->verb,
+                                   .reason = xstrdup(action->reason),
+                                   .label = action->job ? xstrdup(action->job->label) : NULL,
+                                   .attempt = action->job ? action->job->attempt : 0};
+    return unused;
+}
+
+static void change(struct actuator *actuator, const struct action *action,
+                   struct decisions *decisions)
+{
+    struct freshness *word = action->node ? &action->node->word : &action->job->word;
+    int64_t now_usec = decisions->now.usec, after_usec = action->after_usec;
+    if (word->failures)
+        after_usec =
+            MAX(after_usec, word->acted_usec + growing_pause_usec(word->failures, FIRST_PAUSE_USEC,
+                                                                  2, USEC_PER_MINUTE));
+    if (word->acting || !decide_at(decisions, after_usec))
+        return;
+    /* Asked for before it is due to go stale, so that it meets a fresh word on who is in charge. */
+    bool ageing = now_usec - word->answered_usec > FRESH_USEC / 2;
+    if (word->wanted_usec <= word->asked_usec && (ageing || word->asked_usec < after_usec))
+        want_since(&word->wanted_usec, now_usec);
+    if (actuator_refusal(actuator, (struct permit){.evidence_usec = word->answered_usec}) ||
+        word->asked_usec < after_usec) {
+        decide_at(decisions, now_usec + FRESH_USEC / 2);
+        return;
+    }
+    struct command *command = command_for(actuator, action);
+    if (!command)
+        return;
+    word->acting = true;
+    strv_add(&command->targets, action->node ? action->node->name : action->job->id);
+    if (action->text)
+        strv_add(&command->texts, action->text);
+    if (action->job || word->failures >= 2)
+        start(command);
+}
+
+static void on_probed(bool unreachable, void *arg)
+{
+    CLEANUP(freep) struct probing *probing = arg;
+    struct node *node = probing->node;
+    map_remove(&probing->actuator->probes, node->name);
+    node->users--;
+    if (node->boot && node->boot->probing) {
+        node->boot->probing = false;
+        node->boot->probed_usec = clock_monotonic_usec();
+        node->boot->unreachable_usec = unreachable ? node->boot->probed_usec : 0;
+    }
+    hub_wake(probing->actuator->hub, 0);
+}
+
+static void probe(struct actuator *actuator, const struct action *action)
+{
+    struct node *node = action->node;
+    if (actuator->probes.count == PROBES_AT_ONCE || map_get(&actuator->probes, node->name))
+        return;
+    struct probing *probing = NEW(struct probing);
+    *probing = (struct probing){.actuator = actuator, .node = node};
+    probing->probe = probe_start(actuator->hub->loop, action->text, on_probed, probing);
+    map_put(&actuator->probes, node->name, probing);
+    node->boot->probing = true;
+    node->users++;
+}
+
+/* A gate runs only in the controller that is in charge, and itself ignores a late order. */
+static void tell_gate(struct hub *hub, const struct action *action, struct decisions *decisions)
+{
+    struct job *job = action->job;
+    if (action->kind == ACTION_RELEASE && hub->settings.mode == HUB_ACTIVE) {
+        struct gate *gate = job->gate ?: hub->model.authority.plugin;
+        gate->order(gate, "release", job->id, job->attempt);
+        queue_released(&hub->model, job, decisions->now);
+    } else if (job->gate) {
+        actuator_drop(job->gate, job->id, job->attempt);
+        queue_let_go(job, decisions->now);
+    }
+    if (job->stage == STAGE_OVER)
+        job_forget(&hub->model, job);
+}
+
+void actuator_run(struct actuator *actuator, struct decisions *decisions)
+{
+    for (const struct action *action = decisions->actions;
+         action < decisions->actions + decisions->count; action++) {
+        if (action->kind == ACTION_CHANGE)
+            change(actuator, action, decisions);
+        else if (action->kind == ACTION_PROBE)
+            probe(actuator, action);
+        else
+            tell_gate(actuator->hub, action, decisions);
+    }
+    for (size_t i = 0; i < COMMANDS_AT_ONCE; i++)
+        if (actuator->commands[i].state == COMMAND_GATHERING)
+            start(&actuator->commands[i]);
+}
+
+struct actuator *actuator_new(struct hub *hub)
+{
+    struct actuator *actuator = NEW(struct actuator);
+    actuator->hub = hub;
+    return actuator;
+}
+
+static void probing_free(void *probing)
+{
+    probe_cancel(((struct probing *)probing)->probe);
+    free(probing);
+}
+
+void actuator_free(struct actuator *actuator)
+{
+    if (!actuator)
+        return;
+    for (size_t i = 0; i < COMMANDS_AT_ONCE; i++)
+        command_clear(&actuator->commands[i]);
+    map_done(&actuator->probes, probing_free);
+    free(actuator);
 }

@@ -192,7 +192,7 @@ static void on_pending_listed(UNUSED const char *failure, void *arg)
             move(cycle, arrival, WANTED, 0);
         } else {
             arrival->stage = UNEXPLAINED;
-            hub_look_at_nodes(cycle->hub);
+            hub_poll(cycle->hub, POLL_NODES);
         }
     }
 }
@@ -235,7 +235,7 @@ static void check(void *arg)
 /* What the scheduler says of the node may explain more than what it says of the job. */
 static void explain(struct cycle *cycle, struct arrival *arrival)
 {
-    const struct node *node = node_find(cycle->hub, arrival->name);
+    const struct node *node = node_find(&cycle->hub->model, arrival->name);
     const char *reason = node ? node->reason : NULL;
     CLEANUP(freep)
     char *cause =
@@ -245,7 +245,7 @@ static void explain(struct cycle *cycle, struct arrival *arrival)
 
 static void want_cycle(struct cycle *cycle, struct arrival *arrival)
 {
-    bool may_ask = cycle->hub->settings.mode != HUB_OBSERVE && cycle->hub->in_charge;
+    bool may_ask = cycle->hub->settings.mode != HUB_OBSERVE && model_in_charge(&cycle->hub->model);
     arrival->requests = 0;
     move(cycle, arrival, may_ask ? WANTED : SETTLED, 0);
 }
@@ -253,7 +253,7 @@ static void want_cycle(struct cycle *cycle, struct arrival *arrival)
 /* A push that reaches the hub late leads to no `node_up`, since nobody knows when that was. */
 static void await(struct cycle *cycle, struct arrival *arrival)
 {
-    const struct node *node = node_find(cycle->hub, arrival->name);
+    const struct node *node = node_find(&cycle->hub->model, arrival->name);
     if (node && node->power == NODE_UP && node->boot && node->boot->seen_up)
         want_cycle(cycle, arrival);
     else if (arrival->due_usec < clock_monotonic_usec())
@@ -265,12 +265,14 @@ static void await(struct cycle *cycle, struct arrival *arrival)
 static void look(void *arg)
 {
     const struct cycle *cycle = arg;
-    hub_look_at_nodes(cycle->hub);
+    hub_poll(cycle->hub, POLL_NODES);
 }
 
-static void nodes_seen(void *self)
+static void on_polled(void *self, enum poll_kind kind)
 {
     struct cycle *cycle = self;
+    if (kind != POLL_NODES || cycle->hub->model.polls[kind].failures)
+        return;
     timer_stop(&cycle->look);
     struct arrival *arrival;
     MAP_FOREACH(arrival, &cycle->arrivals) {
@@ -312,7 +314,7 @@ static void on_ready(struct cycle *cycle, const struct event *event)
 
 static void on_task(struct cycle *cycle, struct arrival *arrival, const struct event *event)
 {
-    const struct node *node = node_find(cycle->hub, event->node);
+    const struct node *node = node_find(&cycle->hub->model, event->node);
     if (joining_add_task(&arrival->joining, event->at_usec, node ? node->cpus : 1))
         cycle_starts_add(cycle->starts, event);
     if (arrival->stage != ASKED)
@@ -393,6 +395,6 @@ const struct hub_module cycle_module = {
     .create = create,
     .destroy = destroy,
     .event = on_event,
-    .nodes_seen = nodes_seen,
+    .polled = on_polled,
     .status = add_status,
 };

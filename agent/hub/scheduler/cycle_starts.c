@@ -5,7 +5,7 @@
 
 /* Twice the longest default gap between cycles. A job that comes later waited for something else.
  */
-#define FRESH_USEC (20 * USEC_PER_MINUTE)
+#define JOIN_LASTS_USEC (20 * USEC_PER_MINUTE)
 /* The jobs of one cycle start this close together. */
 #define SAME_CYCLE_USEC (2 * USEC_PER_SEC)
 /* By default HTCondor puts a push off for up to 25 s. */
@@ -38,7 +38,7 @@ bool joining_add_task(struct joining *joining, int64_t at_usec, unsigned cpus)
 {
     if (!joining->tasks++)
         joining->first_task_usec = at_usec;
-    return at_usec - joined_usec(joining) <= FRESH_USEC &&
+    return at_usec - joined_usec(joining) <= JOIN_LASTS_USEC &&
            at_usec - joining->first_task_usec <= SAME_CYCLE_USEC && joining->tasks <= MAX(cpus, 1);
 }
 
@@ -50,7 +50,7 @@ bool cycle_start_of(const struct scheduler_job *job, const struct joining *joini
         return false;
     int64_t release_usec = task_usec - setup_usec;
     /* The scheduler's own figure is cut to whole seconds. */
-    if (setup_usec <= 0 || setup_usec > FRESH_USEC)
+    if (setup_usec <= 0 || setup_usec > JOIN_LASTS_USEC)
         release_usec = MIN(MAX(job->started_usec, joining->up_usec), task_usec);
     bool pushed = joining->first_push_usec && joining->first_push_usec <= task_usec &&
                   release_usec - joining->last_push_usec <= PUSH_LASTS_USEC;
@@ -80,9 +80,9 @@ static void emit_start(struct hub *hub, const struct scheduler_job *job, const c
     hub_emit(hub, &wait);
 
     info.kind = EVENT_JOB_INFO;
-    info.data = must(json_pack("{s:s?, s:s?, s:I, s:I}", "cluster", hub->cluster_name, "partition",
-                               is_empty(job->partition) ? NULL : job->partition, "submitted_usec",
-                               (json_int_t)job->submitted_usec, "eligible_usec",
+    info.data = must(json_pack("{s:s?, s:s?, s:I, s:I}", "cluster", hub->model.cluster_name,
+                               "partition", is_empty(job->partition) ? NULL : job->partition,
+                               "submitted_usec", (json_int_t)job->submitted_usec, "eligible_usec",
                                (json_int_t)start->wait_usec));
     hub_emit(hub, &info);
 

@@ -1,235 +1,263 @@
 #include "hub/scheduler/poller.h"
 
-#include "hub/scheduler/jobs.h"
+#include "base/hostlist.h"
+#include "hub/model/queue.h"
 #include "io/log.h"
 
-#define PERIOD_USEC USEC_PER_SEC
-#define PUSH_LIFETIME_USEC USEC_PER_MINUTE
-/* A look that takes longer shows a busy controller, which is then given as long a rest. */
-#define QUICK_LOOK_USEC (25 * USEC_PER_MSEC)
+/* A poll that takes longer shows a busy controller, which is then given a pause. */
+#define QUICK_USEC (25 * USEC_PER_MSEC)
+#define BUSY_PAUSE_LIMIT_USEC (500 * USEC_PER_MSEC)
 #define FAILURE_PAUSE_USEC (200 * USEC_PER_MSEC)
+#define SLOW_USEC (3 * USEC_PER_SEC)
+#define NAMES_LIMIT 2000 /* keeps a command line short */
 
-static int64_t rest_usec(int64_t took_usec)
+static const struct {
+    const char *subject;
+    int64_t longest_failure_pause_usec;
+} kinds[POLL_KINDS] = {
+    [POLL_FACTS] = {"which controller is in charge", USEC_PER_SEC},
+    [POLL_NODES] = {"nodes", USEC_PER_SEC},
+    [POLL_UNLISTED] = {"nodes that it does not list", 10 * USEC_PER_SEC},
+    [POLL_WAITING] = {"jobs", USEC_PER_SEC},
+    [POLL_JOBS] = {"jobs by id", USEC_PER_SEC},
+    [POLL_PLACED] = {"the jobs on failed nodes", USEC_PER_SEC},
+    [POLL_QUIET] = {NULL, FAILURE_PAUSE_USEC}, /* its failure is an answer */
+};
+
+struct question {
+    struct poller *poller;
+    enum poll_kind kind;
+    struct poll *poll;
+    struct strv names; /* of the nodes or jobs that it is about */
+    struct moment answered;
+};
+
+struct poller {
+    struct hub *hub;
+    void (*ended)(struct hub *hub, enum poll_kind kind);
+    struct question questions[POLL_KINDS];
+};
+
+/* One answer has one time, however long it is. */
+static struct moment answered(struct question *question)
 {
-    return MIN(MAX(took_usec - QUICK_LOOK_USEC, 0), PERIOD_USEC / 2);
+    if (!question->answered.usec)
+        question->answered = hub_now();
+    return question->answered;
 }
 
-int64_t looker_pause_usec(int64_t push_age_usec, int64_t last_look_took_usec)
+static void on_facts(const struct scheduler_facts *facts, void *question)
 {
-    if (push_age_usec > PUSH_LIFETIME_USEC)
-        return -1;
-    return MAX(MIN(push_age_usec / 16, PERIOD_USEC), rest_usec(last_look_took_usec));
-}
-
-static void look_by(struct look *look, int64_t due_usec)
-{
-    if (look->running) {
-        look->due_usec = look->due_usec ? MIN(look->due_usec, due_usec) : due_usec;
-        return;
-    }
-    int64_t earliest_usec = look->started_usec + look->took_usec +
-                            (look->failure ? FAILURE_PAUSE_USEC : rest_usec(look->took_usec));
-    timer_start_within(&look->timer, MAX(due_usec, earliest_usec) - clock_monotonic_usec());
-}
-
-static void look_now(struct look *look)
-{
-    look_by(look, clock_monotonic_usec());
-}
-
-static void look_in_turn(struct look *look)
-{
-    look_by(look, look->started_usec + PERIOD_USEC);
-}
-
-static void look_begin(struct look *look)
-{
-    look->running = true;
-    look->started_usec = clock_monotonic_usec();
-}
-
-static void look_end(struct look *look, const char *what, const char *failure)
-{
-    int64_t now_usec = clock_monotonic_usec();
-    if (failure && !look->failure)
-        log_warning("cannot look at %s: %s", what, failure);
-    if (!failure && look->failure)
-        log_info("the scheduler answers about %s again", what);
-    replace_string(&look->failure, failure);
-    look->running = false;
-    look->took_usec = now_usec - look->started_usec;
-    if (!failure)
-        look->answered_usec = now_usec;
-    if (look->due_usec)
-        look_by(look, look->due_usec);
-    look->due_usec = 0;
-    if (failure)
-        look_by(look, now_usec + PERIOD_USEC);
-}
-
-static void follow_pushes(struct looker *looker)
-{
-    int64_t now_usec = clock_monotonic_usec(), soonest_usec = -1;
-    struct node *node;
-    MAP_FOREACH(node, &looker->hub->nodes) {
-        if (!node->pushed_usec)
-            continue;
-        int64_t pause_usec =
-            looker_pause_usec(now_usec - node->pushed_usec, looker->nodes.took_usec);
-        if (pause_usec < 0)
-            node->pushed_usec = 0;
-        else if (soonest_usec < 0 || pause_usec < soonest_usec)
-            soonest_usec = pause_usec;
-    }
-    if (soonest_usec >= 0)
-        look_by(&looker->nodes, now_usec + soonest_usec);
+    model_hear_facts(&((struct question *)question)->poller->hub->model, facts);
 }
 
 static void on_node(const struct scheduler_node *seen, void *arg)
 {
-    struct looker *looker = arg;
-    nodes_update(looker->hub, seen, looker->nodes.started_usec);
-}
-
-static void on_nodes_listed(const char *failure, void *arg)
-{
-    struct looker *looker = arg;
-    struct hub *hub = looker->hub;
-    look_end(&looker->nodes, "nodes", failure);
-    if (failure)
-        return;
-    nodes_update_unlisted(hub, looker->nodes.started_usec);
-    hub->nodes_seen_usec = looker->nodes.started_usec;
-    hub_nodes_seen(hub);
-    follow_pushes(looker);
-    if (hub->jobs->waiting.count)
-        look_in_turn(&looker->nodes);
-}
-
-static void look_at_nodes(void *arg)
-{
-    struct looker *looker = arg;
-    look_begin(&looker->nodes);
-    looker->hub->scheduler->list_nodes(looker->hub->scheduler_self, on_node, on_nodes_listed,
-                                       looker);
-}
-
-static void end_look_at_jobs(struct looker *looker, const char *failure)
-{
-    strv_done(&looker->departed);
-    look_end(&looker->jobs, "jobs", failure);
-    jobs_decide(looker->hub->jobs);
-    if (looker->hub->jobs->waiting.count)
-        look_in_turn(&looker->jobs);
+    struct question *question = arg;
+    node_shown(&question->poller->hub->model, seen, question->poll->started_usec,
+               answered(question));
 }
 
 static void on_job(const struct scheduler_job *seen, void *arg)
 {
-    struct looker *looker = arg;
-    jobs_update(looker->hub->jobs, seen, looker->jobs.started_usec);
+    struct question *question = arg;
+    queue_shown(&question->poller->hub->model, question->kind, seen, question->poll->started_usec,
+                answered(question));
 }
 
-static void on_departed_listed(const char *failure, void *arg)
+static void conclude(struct question *question, bool failed)
 {
-    struct looker *looker = arg;
-    if (!failure)
-        jobs_forget_purged(looker->hub->jobs, &looker->departed, looker->jobs.started_usec);
-    end_look_at_jobs(looker, failure);
+    struct model *model = &question->poller->hub->model;
+    int64_t asked_usec = question->poll->started_usec;
+    struct moment now = answered(question);
+    if (question->kind == POLL_FACTS && failed)
+        model_hear_facts(model, NULL);
+    if (question->kind == POLL_NODES && !failed)
+        nodes_listed(model, asked_usec, now);
+    if (question->kind == POLL_WAITING && !failed)
+        queue_listed(model, asked_usec, now.usec);
+    if (question->kind == POLL_QUIET)
+        question->poll->wanted_usec = 0;
+    STRV_FOREACH(name, &question->names) {
+        struct node *node = question->kind == POLL_JOBS ? NULL : node_find(model, name);
+        if (question->kind == POLL_JOBS && !failed)
+            queue_looked_up(model, name, asked_usec, now);
+        if (question->kind == POLL_UNLISTED && !failed && node)
+            node_looked_up(model, node, asked_usec, now);
+        /* The node is taken out even if its jobs cannot be listed: they then get no quick retry. */
+        if (question->kind == POLL_PLACED && node && node->incident.since_usec <= asked_usec &&
+            (!failed || question->poll->failures))
+            incident_transition(&node->incident, INCIDENT_ON_LISTED, now.usec);
+    }
 }
 
-static void list_departed(UNUSED bool in_charge, void *arg)
+static void on_ended(const char *failure, void *arg)
 {
-    struct looker *looker = arg;
-    struct hub *hub = looker->hub;
-    hub->scheduler->list_jobs(hub->scheduler_self, &(struct job_filter){.ids = &looker->departed},
-                              on_job, on_departed_listed, looker);
+    struct question *question = arg;
+    struct poll *poll = question->poll;
+    const char *subject = kinds[question->kind].subject;
+    conclude(question, failure);
+    int64_t took_usec = answered(question).usec - poll->started_usec;
+    if (subject && failure && !poll->failure)
+        log_warning("cannot ask the scheduler about %s: %s", subject, failure);
+    else if (subject && !failure && poll->failure)
+        log_info("the scheduler answers about %s again", subject);
+    if (subject && !failure && took_usec > SLOW_USEC && poll->took_usec <= SLOW_USEC)
+        log_warning("the scheduler took %s to answer about %s", FORMAT_DURATION(took_usec),
+                    subject);
+    replace_string(&poll->failure, failure);
+    poll->running = false;
+    poll->took_usec = took_usec;
+    poll->ended_usec = question->answered.usec;
+    poll->failures = failure ? poll->failures + 1 : 0;
+    if (!failure) {
+        poll->asked_usec = poll->started_usec;
+        poll->answered_usec = poll->ended_usec;
+    }
+    strv_done(&question->names);
+    question->poller->ended(question->poller->hub, question->kind);
 }
 
-static void on_waiting_listed(const char *failure, void *arg)
+static void ask(struct question *question)
 {
-    struct looker *looker = arg;
-    struct hub *hub = looker->hub;
-    if (!failure)
-        jobs_list_departed(hub->jobs, looker->jobs.started_usec, &looker->departed);
-    if (!looker->departed.count)
-        end_look_at_jobs(looker, failure);
-    else if (hub->jobs->plugin)
-        list_departed(true, looker);
-    else
-        hub_check_in_charge(hub, list_departed, looker);
+    struct hub *hub = question->poller->hub;
+    const struct scheduler *scheduler = hub->scheduler;
+    void *self = hub->scheduler_self;
+    question->poll->running = true;
+    question->poll->started_usec = clock_monotonic_usec();
+    question->answered = (struct moment){0};
+    CLEANUP(freep) char *nodes = NULL;
+    switch (question->kind) {
+    case POLL_FACTS:
+        return scheduler->describe(self, on_facts, on_ended, question);
+    case POLL_NODES:
+        return scheduler->list_nodes(self, on_node, on_ended, question);
+    case POLL_UNLISTED:
+        return scheduler->find_nodes(self, &question->names, on_node, on_ended, question);
+    case POLL_QUIET:
+        return scheduler->check_quiet(self, on_ended, question);
+    case POLL_PLACED:
+        nodes = hostlist_format(&question->names);
+        break;
+    case POLL_WAITING:
+        hub->model.arrivals = 0;
+        break;
+    default:
+        break;
+    }
+    const struct job_filter filter = {.ids = question->kind == POLL_JOBS ? &question->names : NULL,
+                                      .nodes = nodes};
+    scheduler->list_jobs(self, &filter, on_job, on_ended, question);
 }
 
-static void list_waiting(UNUSED bool in_charge, void *arg)
+static bool is_free(const struct question *question, struct decisions *decisions)
 {
-    struct looker *looker = arg;
-    struct hub *hub = looker->hub;
-    hub->in_charge |= hub->jobs->plugin != NULL;
-    hub->scheduler->list_jobs(hub->scheduler_self, &(struct job_filter){0}, on_job,
-                              on_waiting_listed, looker);
+    const struct poll *poll = question->poll;
+    int64_t pause_usec = poll->failures
+                             ? growing_pause_usec(poll->failures, FAILURE_PAUSE_USEC, 2,
+                                                  kinds[question->kind].longest_failure_pause_usec)
+                             : MIN(MAX(poll->took_usec - QUICK_USEC, 0), BUSY_PAUSE_LIMIT_USEC);
+    return !poll->running && decide_at(decisions, poll->ended_usec + pause_usec);
 }
 
-static void look_at_jobs(void *arg)
+static void name(struct question *question, const char *text, struct decisions *decisions)
 {
-    struct looker *looker = arg;
-    struct hub *hub = looker->hub;
-    look_begin(&looker->jobs);
-    /* Without a plugin to say so, only the scheduler knows whether jobs found now are this hub's.
-     */
-    bool unsure = !hub->jobs->plugin && (!hub->in_charge || !hub->jobs->waiting.count);
-    if (!hub->cluster_name || unsure)
-        hub_check_in_charge(hub, list_waiting, looker);
-    else
-        list_waiting(true, looker);
+    if (is_free(question, decisions) &&
+        (question->names.count < NAMES_LIMIT || question->kind == POLL_JOBS))
+        strv_add(&question->names, text);
 }
 
-void hub_look_at_nodes(struct hub *hub)
+static void gather_wants(struct poller *poller, struct decisions *decisions)
 {
-    look_now(&hub->looker->nodes);
+    struct model *model = &poller->hub->model;
+    struct poll *listing = &model->polls[POLL_NODES];
+    struct node *node;
+    MAP_FOREACH(node, &model->nodes) {
+        if (node->incident.stage == INCIDENT_SIGNALLING || node->incident.stage == INCIDENT_LISTING)
+            name(&poller->questions[POLL_PLACED], node->name, decisions);
+        int64_t wanted_usec = node->word.wanted_usec;
+        if (wanted_usec <= node->word.asked_usec || node->word.acting)
+            continue;
+        if (node->omitted_usec >= wanted_usec && node->omitted_usec > node->shown_usec &&
+            model->can_find_nodes)
+            name(&poller->questions[POLL_UNLISTED], node->name, decisions);
+        else /* and not one that has already failed to satisfy it */
+            want_since(&listing->wanted_usec,
+                       MAX(MAX(wanted_usec, node->word.acted_usec), listing->asked_usec + 1));
+    }
+    /* While asking by name fails, the next listing may have the node again. */
+    if (model->polls[POLL_UNLISTED].failures)
+        want_since(&listing->wanted_usec, model->polls[POLL_UNLISTED].ended_usec);
+    const struct job *job;
+    MAP_FOREACH(job, &model->jobs)
+        if (job->word.wanted_usec > job->word.asked_usec && job->stage != STAGE_LEFT)
+            name(&poller->questions[POLL_JOBS], job->id, decisions);
 }
 
-void hub_look_at_jobs(struct hub *hub)
+/* Without a plugin to say so, only the scheduler knows whether the jobs found are this hub's. */
+static bool awaits_facts(struct model *model, enum poll_kind kind, int64_t now_usec)
 {
-    look_now(&hub->looker->jobs);
+    struct poll *facts = &model->polls[POLL_FACTS];
+    bool unsure = !model->cluster_name || !model_in_charge(model) ||
+                  (!model->authority.plugin && (kind == POLL_JOBS || !model->jobs.count));
+    if (!unsure || (facts->ended_usec && now_usec - facts->ended_usec < FRESH_USEC / 2))
+        return false;
+    if (!facts->running)
+        want_since(&facts->wanted_usec, now_usec);
+    return true;
 }
 
-void looker_pushed(struct looker *looker, struct node *node)
+void poller_run(struct poller *poller, struct decisions *decisions)
 {
-    node->pushed_usec = clock_monotonic_usec();
-    look_now(&looker->nodes);
+    static const enum poll_kind order[] = {POLL_NODES,  POLL_UNLISTED, POLL_WAITING, POLL_JOBS,
+                                           POLL_PLACED, POLL_QUIET,    POLL_FACTS};
+    gather_wants(poller, decisions);
+    for (size_t i = 0; i < ARRAY_LEN(order); i++) {
+        struct question *question = &poller->questions[order[i]];
+        const struct poll *poll = question->poll;
+        if (poll->running || (!question->names.count && poll->wanted_usec <= poll->asked_usec) ||
+            !is_free(question, decisions))
+            continue;
+        if ((order[i] == POLL_WAITING || order[i] == POLL_JOBS) &&
+            awaits_facts(&poller->hub->model, order[i], decisions->now.usec))
+            strv_done(&question->names);
+        else
+            ask(question);
+    }
 }
 
-void looker_job_arrived(struct looker *looker, bool urgent)
+void poller_describe_problems(const struct poller *poller, json_t *status)
 {
-    (urgent ? look_now : look_in_turn)(&looker->nodes);
-    look_in_turn(&looker->jobs);
+    int64_t now_usec = clock_monotonic_usec();
+    for (size_t i = 0; i < POLL_KINDS; i++) {
+        const struct poll *poll = poller->questions[i].poll;
+        int64_t took_usec = MAX(poll->took_usec, poll->running ? now_usec - poll->started_usec : 0);
+        /* What is asked only now and then is not asked again just to end its problem. */
+        if (!kinds[i].subject || (!poll->running && now_usec - poll->ended_usec > USEC_PER_MINUTE))
+            continue;
+        if (poll->failure)
+            status_add_problem(status, "cannot ask the scheduler about %s: %s", kinds[i].subject,
+                               poll->failure);
+        else if (took_usec > SLOW_USEC)
+            status_add_problem(status,
+                               "the scheduler is slow, and takes %s to answer about %s; see how "
+                               "busy the controller is",
+                               FORMAT_DURATION(took_usec), kinds[i].subject);
+    }
 }
 
-void looker_discover_jobs(struct looker *looker)
+struct poller *poller_new(struct hub *hub, void (*ended)(struct hub *hub, enum poll_kind kind))
 {
-    /* Where a cycle places jobs, none holds nodes while it waits. */
-    if (!looker->hub->scheduler->request_cycle || !looker->hub->in_charge)
-        look_in_turn(&looker->jobs);
+    struct poller *poller = NEW(struct poller);
+    *poller = (struct poller){.hub = hub, .ended = ended};
+    for (enum poll_kind kind = 0; kind < POLL_KINDS; kind++)
+        poller->questions[kind] = (struct question){poller, kind, .poll = &hub->model.polls[kind]};
+    return poller;
 }
 
-struct looker *looker_new(struct hub *hub)
+void poller_free(struct poller *poller)
 {
-    struct looker *looker = NEW(struct looker);
-    looker->hub = hub;
-    timer_init(&looker->nodes.timer, hub->loop, look_at_nodes, looker);
-    timer_init(&looker->jobs.timer, hub->loop, look_at_jobs, looker);
-    look_now(&looker->nodes);
-    look_now(&looker->jobs);
-    return looker;
-}
-
-void looker_free(struct looker *looker)
-{
-    if (!looker)
-        return;
-    timer_done(&looker->nodes.timer);
-    timer_done(&looker->jobs.timer);
-    free(looker->nodes.failure);
-    free(looker->jobs.failure);
-    strv_done(&looker->departed);
-    free(looker);
+    for (size_t i = 0; poller && i < POLL_KINDS; i++)
+        strv_done(&poller->questions[i].names);
+    free(poller);
 }

@@ -1,5 +1,6 @@
 #include <arpa/inet.h>
 
+#include "hub/control/daemon.h"
 #include "hub/scheduler/cycle.h"
 #include "hub/scheduler/cycle_starts.h"
 #include "support.h"
@@ -153,7 +154,7 @@ static void test_requests_are_merged_and_never_early(UNUSED void **state)
     assert_int_equal(hub_new(loop, config, &scheduler, modules, &hub, NULL), 0);
 
     hear(hub, EVENT_NODE_UP, "on-standby");
-    hub->in_charge = true;
+    hub->model.authority.answer = ANSWER_YES;
     hear(hub, EVENT_READY, "n1");
     expect_no_request(loop);
 

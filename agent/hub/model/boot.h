@@ -1,0 +1,74 @@
+/* One boot of one machine, as its agent tells of it. */
+#pragma once
+
+#include "base/key.h"
+#include "base/strv.h"
+#include "hub/model/state.h"
+#include "proto/wire.h"
+
+#define HEARTBEATS_MISSED 3
+
+enum boot_stage {
+    BOOT_REGISTERED,
+    BOOT_CHECKING,
+    BOOT_STARTING,
+    BOOT_READY,
+    BOOT_FAILED,
+    BOOT_SHUT_DOWN, /* its agent said so */
+    BOOT_OUTLIVED,  /* its node has gone off since, so another boot may take its place at once */
+    BOOT_ENDED,     /* both */
+};
+
+enum boot_input {
+    BOOT_ON_IDENTITY,
+    BOOT_ON_CHECKS_PASSED,
+    BOOT_ON_READY,
+    BOOT_ON_FAILED,
+    BOOT_ON_SHUTDOWN,
+    BOOT_ON_NODE_OFF,
+};
+
+enum address_state { ADDRESS_UNSET, ADDRESS_DUE, ADDRESS_SET };
+
+struct boot {
+    char id[WIRE_BOOT_ID_LENGTH + 1];
+    enum boot_stage stage;
+    int64_t since_usec, admitted_usec;
+    char *instance_id, *address; /* or NULL */
+    char *identity;              /* as JSON text, which takes least room */
+    bool seen_up;                /* by the scheduler */
+    enum address_state address_state;
+
+    bool has_public_key; /* it registered by signed identity */
+    bool has_key;        /* not after a restart of the hub, until the agent registers again */
+    struct key public_key, key;
+    int64_t last_seq;
+    int64_t last_uptime_usec; /* of its latest request; one that is not later is a replay */
+    int64_t kernel_usec;      /* when its uptime was zero */
+    int64_t heard_usec;
+    int64_t caught_up_usec; /* when it last had no more events to send */
+
+    struct strv jobs;  /* those with a step alive on the machine, */
+    int64_t jobs_usec; /* as of then; 0 if that is not known */
+
+    bool probing;
+    int64_t probed_usec, unreachable_usec; /* the latter if the last probe found no such host */
+};
+
+void boot_record_free(struct boot *boot);
+void boot_transition(struct boot *boot, enum boot_input input, int64_t now_usec);
+
+static inline bool boot_is_outlived(const struct boot *boot)
+{
+    return boot->stage == BOOT_OUTLIVED || boot->stage == BOOT_ENDED;
+}
+
+static inline bool boot_has_shut_down(const struct boot *boot)
+{
+    return boot->stage == BOOT_SHUT_DOWN || boot->stage == BOOT_ENDED;
+}
+
+static inline bool boot_is_lost(const struct boot *boot, int64_t heartbeat_usec, int64_t now_usec)
+{
+    return now_usec - boot->heard_usec >= HEARTBEATS_MISSED * heartbeat_usec;
+}

@@ -1,0 +1,169 @@
+/* The scheduler's delay after a requeue keeps two attempts apart. The hub cuts it short only when
+ * it knows that the old attempt is dead, and that nothing meant for it can reach the new one. */
+#include "hub/model/queue.h"
+#include "hub/policy/policy.h"
+
+#define FIRST_PAUSE_USEC (50 * USEC_PER_MSEC)
+#define LONGEST_PAUSE_USEC (2 * USEC_PER_SEC)
+/* A job's other nodes may take KillWait and their Epilog to clean up. */
+#define WATCH_USEC (5 * USEC_PER_MINUTE)
+#define SIGNAL_TRIES 3
+
+/* The scheduler does not wait for such a node to clean up. */
+static bool is_lost(const struct job *job, const struct node *node)
+{
+    return node->down || node->down_usec > job->arrived_usec ||
+           (job->stage == STAGE_REQUEUED && node->failure);
+}
+
+static bool lost_a_node(const struct job *job)
+{
+    JOB_FOREACH_NODE(at, job)
+        if (is_lost(job, at->node))
+            return true;
+    return false;
+}
+
+/* Whether a poll of its nodes has ended since the job came to its stage; if not, asks for one. */
+static bool nodes_polled(const struct model *model, const struct job *job)
+{
+    bool polled = true;
+    JOB_FOREACH_NODE(at, job) {
+        want_since(&at->node->word.wanted_usec, job->since_usec);
+        polled &= at->node->word.asked_usec >= job->since_usec;
+    }
+    return polled || (job->stage == STAGE_LEFT && model->polls[POLL_NODES].failures);
+}
+
+static bool is_dead_on(const struct job *job, const struct job_node *at)
+{
+    const struct node *node = at->node;
+    if (node->gone_usec > at->boot_usec &&
+        (!at->instance_id || !node->gone_instance || streq(at->instance_id, node->gone_instance)))
+        return true;
+    int64_t ended_usec = node->down_usec > job->arrived_usec ? MIN(node->down_usec, job->since_usec)
+                                                             : job->since_usec;
+    const struct boot *boot = node->boot;
+    return boot && boot->admitted_usec == at->boot_usec && boot->jobs_usec > ended_usec &&
+           !strv_contains(&boot->jobs, job->id);
+}
+
+static bool may_overlap(const struct job *job)
+{
+    JOB_FOREACH_NODE(at, job)
+        if (job->may_have_run && is_lost(job, at->node) && !is_dead_on(job, at))
+            return true;
+    return false;
+}
+
+/* A node that goes on booting may get the old attempt's kill after the new attempt's launch, and no
+ * gate sees a job that is placed there once it is up. */
+static bool kill_under_way(const struct job *job, int64_t now_usec)
+{
+    JOB_FOREACH_NODE(at, job)
+        if (at->was_booting && !is_lost(job, at->node) && at->node->off_usec < job->since_usec)
+            return now_usec < job->since_usec + KILL_TRIES_USEC;
+    return false;
+}
+
+/* A reconfigure sends the kill a second time, and the first answer ends the clean-up. The other
+ * one, which a dead node holds up, would take a node that outlived the old attempt from the new
+ * one. */
+static bool answer_may_follow(struct model *model, const struct job *job, struct moment now)
+{
+    bool survivor = false;
+    JOB_FOREACH_NODE(at, job)
+        survivor |= at->node->power == NODE_UP && !is_lost(job, at->node);
+    struct poll *quiet = &model->polls[POLL_QUIET];
+    if (!survivor || !model->can_check_quiet ||
+        now.wall_usec >= job->seen.submitted_usec + KILL_TRIES_USEC ||
+        (quiet->asked_usec >= job->word.asked_usec && !quiet->failures))
+        return false;
+    want_since(&quiet->wanted_usec, job->word.asked_usec);
+    return true;
+}
+
+/* Returns whether a node of the job is still about to be taken out. */
+static bool signal_if_due(const struct model *model, struct job *job, struct decisions *decisions)
+{
+    bool threatened = false, due = false;
+    bool unsent = model->recovery->signal && !job->signalled && job->word.failures < SIGNAL_TRIES &&
+                  job->seen.state == JOB_RUNNING;
+    JOB_FOREACH_NODE(at, job) {
+        struct incident *incident = &at->node->incident;
+        threatened |= incident->stage >= INCIDENT_SIGNALLING && incident->stage <= INCIDENT_DOWN;
+        if (incident->stage == INCIDENT_GRACE && unsent) {
+            incident->grace_from_usec = decisions->now.usec + 1;
+            due = true;
+        }
+    }
+    if (due)
+        decide(decisions, (struct action){ACTION_CHANGE, SCHEDULER_SIGNAL_JOB, .job = job,
+                                          .reason = "its node is about to stop",
+                                          .text = model->recovery->signal});
+    return threatened;
+}
+
+static bool is_cleaning(const struct job *job)
+{
+    return job->seen.state == JOB_CLEANING ||
+           (job->seen.state == JOB_PENDING && streq(job->reason, "Cleaning"));
+}
+
+/* Returns whether the job is still to be watched. */
+static bool hasten(struct model *model, struct job *job, struct decisions *decisions)
+{
+    const struct recovery_settings *settings = model->recovery;
+    struct moment now = decisions->now;
+    if (!model_may_act(model) || !settings->requeue_now || !settings->max_quick_retries ||
+        model->authority.answer == ANSWER_NO || now.usec - job->since_usec > WATCH_USEC)
+        return false;
+    if (!nodes_polled(model, job))
+        return true;
+    if (!lost_a_node(job))
+        return false;
+    if (job->attempt > settings->max_quick_retries) {
+        model_note(model, false, NULL, job->id,
+                   "job %s has had its %u quick retries, and waits out the scheduler's delay",
+                   job->id, settings->max_quick_retries);
+        return false;
+    }
+    if (is_cleaning(job))
+        return true;
+    if (!job->seen.requeue_delayed || job->seen.attempt != job->attempt + 1)
+        return false;
+    /* A node that outlived the job refuses a credential from the second in which it ended it. */
+    bool later_second =
+        decide_at(decisions, now.usec + (job->seen.submitted_usec + USEC_PER_SEC - now.wall_usec));
+    if (later_second && !may_overlap(job) && !kill_under_way(job, now.usec) &&
+        !answer_may_follow(model, job, now))
+        decide(decisions, (struct action){ACTION_CHANGE, SCHEDULER_MAKE_ELIGIBLE, .job = job,
+                                          .reason = "it lost a node, and its old attempt is dead"});
+    return true;
+}
+
+void retry_policy(struct model *model, struct job *job, struct decisions *decisions)
+{
+    int64_t now_usec = decisions->now.usec, from_usec = job->since_usec;
+    if (job->stage == STAGE_LEFT && (job_failed_node(job) || nodes_polled(model, job)))
+        queue_record_failure(model, job, now_usec);
+    if (job->stage == STAGE_EXPOSED) {
+        bool threatened = signal_if_due(model, job, decisions), lost = lost_a_node(job);
+        if (job->seen.attempt != job->attempt || job->seen.state != JOB_RUNNING)
+            job_transition(job, JOB_ON_REQUEUED, now_usec);
+        else if (!threatened && (!lost || now_usec - job->word.answered_usec > WATCH_USEC))
+            job_transition(job, JOB_ON_END, now_usec);
+        else if (!lost)
+            return;
+        JOB_FOREACH_NODE(at, job)
+            from_usec = MAX(from_usec, at->node->down_usec);
+    }
+    if (job->stage == STAGE_REQUEUED && !job->word.acting && !hasten(model, job, decisions))
+        job_transition(job, JOB_ON_END, now_usec);
+    if (job->stage != STAGE_EXPOSED && job->stage != STAGE_REQUEUED)
+        return;
+    int64_t last_usec = MAX(job->word.answered_usec, from_usec);
+    decide_poll(decisions, &job->word.wanted_usec,
+                last_usec +
+                    MIN(FIRST_PAUSE_USEC + (last_usec - from_usec) / 8, LONGEST_PAUSE_USEC));
+}

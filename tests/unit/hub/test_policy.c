@@ -1,0 +1,525 @@
+/* The policies on a model that is told things by hand, at made-up times. */
+#include "support.h"
+
+#include "hub/model/news.h"
+#include "hub/model/queue.h"
+#include "hub/policy/policy.h"
+
+#define SECONDS(count) ((int64_t)((count)*USEC_PER_SEC))
+#define WALL_OFFSET_USEC SECONDS(4900)
+
+static struct hub_settings settings;
+static struct recovery_settings recovery;
+static struct model model;
+static struct gate plugin;
+static struct moment now;
+static struct job *job;
+static struct node *second;
+
+static void at(double seconds)
+{
+    now = (struct moment){SECONDS(seconds), SECONDS(seconds) + WALL_OFFSET_USEC};
+}
+
+static void tick(void)
+{
+    now.usec++;
+    now.wall_usec++;
+}
+
+/* A listing in which n1 is up, and n2 as given; or, with no name, left out. */
+static void list_nodes(struct scheduler_node n2)
+{
+    tick();
+    node_shown(&model, &(struct scheduler_node){.name = "n1", .power = NODE_UP}, now.usec, now);
+    if (n2.name)
+        node_shown(&model, &n2, now.usec, now);
+    nodes_listed(&model, now.usec, now);
+    model.polls[POLL_NODES].asked_usec = model.polls[POLL_NODES].answered_usec = now.usec;
+}
+
+#define SHOW(...) list_nodes((struct scheduler_node){.name = "n2", __VA_ARGS__})
+
+static void show_job(enum poll_kind kind, struct scheduler_job seen)
+{
+    tick();
+    seen.id = seen.label = "7";
+    seen.nodes = seen.state == JOB_PENDING ? "" : "n[1-2]";
+    seen.partition = "cloud";
+    queue_shown(&model, kind, &seen, now.usec, now);
+}
+
+static void announce(unsigned attempt, bool held)
+{
+    struct replaced_wait replaced;
+    const struct gate_wait wait = {"7", "7", "n[1-2]", attempt, held, true, now.wall_usec};
+    assert_true(queue_announced(&model, &plugin, &wait, now, &replaced));
+    job = map_get(&model.jobs, "7");
+}
+
+static void register_boot(const char *instance_id)
+{
+    tick();
+    struct boot *boot = NEW(struct boot);
+    *boot = (struct boot){.id = "b",
+                          .admitted_usec = now.usec,
+                          .heard_usec = now.usec,
+                          .has_key = true,
+                          .instance_id = xstrdup(instance_id)};
+    node_begin_boot(&model, second, boot);
+}
+
+static void hear(enum event_kind kind, double age_seconds, const char *data)
+{
+    tick();
+    JSON_AUTO json_t *parsed = json_loads(data, 0, NULL);
+    bool from_agent = event_agent_may_send(event_kind_name(kind));
+    model_hear(&model,
+               &(struct event){kind, now.wall_usec - SECONDS(age_seconds), "n2", "b", from_agent,
+                               .data = parsed},
+               false, now);
+    if (from_agent)
+        second->boot->heard_usec = second->boot->caught_up_usec = now.usec;
+}
+
+/* Whether the policies call for that change now. */
+static bool calls_for(enum scheduler_verb verb)
+{
+    tick();
+    struct decisions decisions = {.now = now};
+    policy_decide(&model, &decisions);
+    bool found = false;
+    for (size_t i = 0; i < decisions.count; i++) {
+        assert_non_null(decisions.actions[i].reason);
+        found |= decisions.actions[i].kind == ACTION_CHANGE && decisions.actions[i].verb == verb;
+    }
+    free(decisions.actions);
+    return found;
+}
+
+/* The same, once the node's jobs have been listed. */
+static bool takes_out(void)
+{
+    calls_for(SCHEDULER_SET_DOWN);
+    incident_transition(&second->incident, INCIDENT_ON_LISTED, now.usec);
+    return calls_for(SCHEDULER_SET_DOWN);
+}
+
+static void carry_out(enum scheduler_verb verb)
+{
+    tick();
+    node_changed(second, verb, OWN_REASON_PREFIX "why", now.usec, now.usec);
+}
+
+/* Job 7 was announced at 100 s, and waits for n2, which boots. */
+static int set_up(UNUSED void **state)
+{
+    settings = (struct hub_settings){.max_wait_usec = USEC_PER_HOUR, .heartbeat_usec = SECONDS(30)};
+    recovery =
+        (struct recovery_settings){true, true, true, true, 3, SECONDS(30), 4, .preemption = true};
+    model = (struct model){&settings, &recovery, .can_act = true, .can_find_nodes = true};
+    plugin = (struct gate){0};
+    at(90);
+    model_init(&model, now.usec);
+    model_hear_plugin(&model, &plugin, ANSWER_YES, true, now.usec);
+    at(100);
+    announce(1, false);
+    SHOW(.power = NODE_BOOTING);
+    second = node_find(&model, "n2");
+    at(101);
+    return 0;
+}
+
+/* Job 7 runs, and n2 has an agent. */
+static int set_up_running(void **state)
+{
+    set_up(state);
+    register_boot("i-1");
+    hear(EVENT_READY, 0, "{}");
+    SHOW(.power = NODE_UP);
+    show_job(POLL_JOBS, (struct scheduler_job){.attempt = 1, .state = JOB_RUNNING});
+    queue_let_go(job, now);
+    at(200);
+    return calls_for(SCHEDULER_SET_DOWN) || model.jobs.count;
+}
+
+static int tear_down(UNUSED void **state)
+{
+    model_done(&model);
+    return 0;
+}
+
+#define assert_verdict(expected) \
+    assert_int_equal(release_decide(&model, job, now.usec).verdict, expected)
+
+static void a_job_waits_for_every_node(UNUSED void **state)
+{
+    for (enum node_power power = NODE_OFF; power <= NODE_STOPPING; power++) {
+        SHOW(.power = power);
+        assert_verdict(power == NODE_UP ? RELEASE_NOW : RELEASE_WAIT);
+    }
+}
+
+static void a_draining_node_is_up_and_a_down_or_invalid_one_is_not(UNUSED void **state)
+{
+    SHOW(.power = NODE_UP, .drained = true);
+    assert_verdict(RELEASE_NOW);
+    SHOW(.power = NODE_UP, .drained = true, .invalid = true);
+    assert_verdict(RELEASE_WAIT);
+    SHOW(.power = NODE_UP, .down = true);
+    assert_verdict(RELEASE_WAIT);
+}
+
+static void a_poll_from_before_the_job_came_says_nothing(UNUSED void **state)
+{
+    SHOW(.power = NODE_UP);
+    tick();
+    announce(1, true);
+    assert_verdict(RELEASE_WAIT);
+    list_nodes((struct scheduler_node){0});
+    assert_verdict(RELEASE_WAIT);
+    SHOW(.power = NODE_UP);
+    assert_verdict(RELEASE_NOW);
+}
+
+static void an_address_is_set_first_however_long_that_takes(UNUSED void **state)
+{
+    announce(1, true);
+    register_boot("i-1");
+    second->boot->address_state = ADDRESS_DUE;
+    at(200);
+    SHOW(.power = NODE_UP);
+    assert_verdict(RELEASE_WAIT);
+    carry_out(SCHEDULER_SET_ADDRESS);
+    assert_verdict(RELEASE_NOW);
+}
+
+static void a_new_attempt_lets_the_kill_of_the_old_one_arrive_first(UNUSED void **state)
+{
+    announce(2, true);
+    at(102);
+    SHOW(.power = NODE_UP);
+    assert_verdict(RELEASE_WAIT);
+    at(104.6);
+    SHOW(.power = NODE_UP);
+    assert_verdict(RELEASE_NOW);
+}
+
+static void no_credit_is_taken_for_a_job_that_the_pass_may_have_started(UNUSED void **state)
+{
+    at(120);
+    SHOW(.power = NODE_UP);
+    assert_verdict(RELEASE_WAIT);
+    show_job(POLL_WAITING, (struct scheduler_job){.attempt = 1, .state = JOB_WAITING});
+    assert_verdict(RELEASE_NOW);
+}
+
+static void a_node_seen_to_come_up_shows_that_its_job_still_waits(UNUSED void **state)
+{
+    at(120);
+    SHOW(.power = NODE_BOOTING);
+    at(121);
+    SHOW(.power = NODE_UP);
+    assert_verdict(RELEASE_NOW);
+}
+
+static void a_job_without_a_gate_needs_a_plugin_that_adopts(UNUSED void **state)
+{
+    SHOW(.power = NODE_UP);
+    job_detach_gate(job);
+    assert_verdict(RELEASE_NOW);
+    job->excluded = true;
+    assert_verdict(RELEASE_WAIT);
+    job->excluded = model.authority.plugin_adopts = false;
+    assert_verdict(RELEASE_WAIT);
+}
+
+static void a_lost_nudge_is_repeated_but_not_for_ever(UNUSED void **state)
+{
+    SHOW(.power = NODE_UP);
+    for (int i = 1; i <= 5; i++) {
+        assert_verdict(RELEASE_NOW);
+        queue_released(&model, job, now);
+        assert_verdict(RELEASE_WAIT);
+        at(101 + i);
+        show_job(POLL_WAITING, (struct scheduler_job){.attempt = 1, .state = JOB_WAITING});
+    }
+    assert_verdict(RELEASE_WAIT);
+}
+
+static void a_hub_that_cannot_see_ends_holds_within_five_seconds(UNUSED void **state)
+{
+    char *own_id = job->id, text[12];
+    job->id = text;
+    for (int id = 1; id < 3000; id++) {
+        snprintf(text, sizeof text, "%d", id);
+        job->held = true;
+        at(103);
+        assert_verdict(RELEASE_WAIT);
+        at(104.501);
+        assert_verdict(RELEASE_LET_GO);
+        job->held = false;
+        assert_verdict(RELEASE_WAIT);
+    }
+    job->id = own_id;
+    job->held = true;
+    SHOW(.power = NODE_BOOTING);
+    assert_verdict(RELEASE_WAIT);
+    model.polls[POLL_WAITING].failures = 1;
+    assert_verdict(RELEASE_LET_GO);
+}
+
+static void a_wait_has_a_cap(UNUSED void **state)
+{
+    at(3701);
+    SHOW(.power = NODE_BOOTING);
+    assert_verdict(RELEASE_LET_GO);
+}
+
+static void only_cold_jobs_wait_for_their_partition_to_be_known(UNUSED void **state)
+{
+    settings.partitions.count = 1;
+    SHOW(.power = NODE_UP);
+    assert_verdict(RELEASE_WAIT);
+    job->stage = STAGE_ANNOUNCED;
+    assert_verdict(RELEASE_NOW);
+    job->excluded = true;
+    assert_verdict(RELEASE_LET_GO);
+}
+
+static void a_job_that_is_found_late_still_counts_as_cold(UNUSED void **state)
+{
+    SHOW(.power = NODE_UP);
+    assert_true(release_is_cold(&model, job, now));
+    second->came_up_wall_usec = 0;
+    assert_false(release_is_cold(&model, job, now));
+    at(120);
+    assert_true(release_is_cold(&model, job, now));
+}
+
+static enum departure left_as(enum job_state state, unsigned attempt, double started)
+{
+    return queue_departure(job, &(struct scheduler_job){.state = state,
+                                                        .attempt = attempt,
+                                                        .started_usec = SECONDS(started)});
+}
+
+static void a_job_that_left_gets_its_true_outcome(UNUSED void **state)
+{
+    assert_int_equal(queue_departure(job, NULL), DEPARTED_UNKNOWN);
+    assert_int_equal(left_as(JOB_RUNNING, 1, 5030), DEPARTED_RAN);
+    assert_int_equal(left_as(JOB_CANCELLED, 1, 5030), DEPARTED_RAN);
+    assert_int_equal(left_as(JOB_CANCELLED, 1, 5000), DEPARTED_CANCELLED);
+    assert_int_equal(left_as(JOB_FINISHED, 1, 5000), DEPARTED_CANCELLED);
+    assert_int_equal(left_as(JOB_CLEANING, 2, 5000), DEPARTED_FAILED);
+    assert_int_equal(left_as(JOB_FAILED, 1, 5000), DEPARTED_FAILED);
+    job->releases = 1;
+    job->released_wall_usec = SECONDS(5000.9);
+    assert_int_equal(left_as(JOB_CLEANING, 1, 5000), DEPARTED_RAN);
+    job->released_wall_usec = SECONDS(5030);
+    assert_int_equal(left_as(JOB_CLEANING, 1, 5000), DEPARTED_CANCELLED);
+    SHOW(.power = NODE_UP, .down = true);
+    assert_int_equal(left_as(JOB_CLEANING, 1, 5000), DEPARTED_FAILED);
+    assert_ptr_equal(job_failed_node(job), second);
+}
+
+static void polls_after_a_push_slow_down(UNUSED void **state)
+{
+    int polls = 0;
+    for (int64_t age_usec = 0, pause_usec; (pause_usec = policy_push_pause_usec(age_usec)) >= 0;
+         polls++) {
+        assert_true(pause_usec <= MIN(age_usec / 10, USEC_PER_SEC));
+        age_usec += pause_usec + 8000;
+    }
+    assert_in_range(polls, 60, 140);
+}
+
+static void a_failed_boot_takes_out_a_booting_node_and_no_other(UNUSED void **state)
+{
+    register_boot("i-1");
+    hear(EVENT_FAILED, 0, "{\"reason\": \"no GPU\"}");
+    assert_false(takes_out());
+    SHOW(.power = NODE_BOOTING);
+    assert_true(takes_out());
+    SHOW(.power = NODE_UP);
+    assert_false(takes_out());
+}
+
+static void a_failed_program_spares_a_node_whose_agent_has_registered(UNUSED void **state)
+{
+    hear(EVENT_POWER_FAILED, 0, "{\"class\": \"program\", \"final\": true}");
+    SHOW(.power = NODE_BOOTING);
+    assert_true(takes_out());
+    register_boot("i-1");
+    assert_false(takes_out());
+}
+
+static void each_failed_boot_keeps_the_node_out_for_longer(UNUSED void **state)
+{
+    double failed_at = 101;
+    for (int pause = 30; pause <= 480; failed_at += pause + 2, pause *= 4) {
+        at(failed_at);
+        SHOW(.power = NODE_BOOTING);
+        hear(EVENT_POWER_FAILED, 0, "{\"class\": \"error\", \"final\": true}");
+        SHOW(.power = NODE_BOOTING);
+        assert_true(takes_out());
+        carry_out(SCHEDULER_POWER_DOWN);
+        SHOW(.power = NODE_STOPPING);
+        assert_true(calls_for(SCHEDULER_DRAIN));
+        at(failed_at + pause - 1);
+        SHOW(.power = NODE_OFF, .drained = true, .reason = OWN_REASON_PREFIX "why");
+        assert_false(calls_for(SCHEDULER_RETURN));
+        at(failed_at + pause + 1);
+        assert_true(calls_for(SCHEDULER_RETURN));
+        carry_out(SCHEDULER_RETURN);
+    }
+    assert_int_equal(second->set->stop.count, 0);
+}
+
+#define PREEMPT "{\"kind\": \"preempt\"}"
+#define IN_AN_HOUR "{\"kind\": \"terminate\", \"in_usec\": 3600000000}"
+
+static void only_notices_that_end_the_vm_count(UNUSED void **state)
+{
+    hear(EVENT_NOTICE, 0, "{\"kind\": \"migrate\"}");
+    hear(EVENT_NOTICE, 0, "{\"kind\": \"rebalance\"}");
+    SHOW(.power = NODE_UP);
+    assert_false(takes_out());
+    hear(EVENT_NOTICE, 0, PREEMPT);
+    SHOW(.power = NODE_UP);
+    assert_true(takes_out());
+}
+
+static void a_notice_that_is_past_or_withdrawn_counts_for_nothing(UNUSED void **state)
+{
+    hear(EVENT_NOTICE, 40, PREEMPT);
+    SHOW(.power = NODE_UP);
+    assert_false(takes_out());
+    hear(EVENT_NOTICE, 0, PREEMPT);
+    hear(EVENT_NOTICE_END, 0, PREEMPT);
+    SHOW(.power = NODE_UP);
+    assert_false(takes_out());
+}
+
+static void a_notice_never_takes_down_a_later_vm(UNUSED void **state)
+{
+    hear(EVENT_NOTICE, 0, PREEMPT);
+    register_boot("i-2");
+    hear(EVENT_POWER_FAILED, 0,
+         "{\"class\": \"vanished\", \"final\": true, \"instance_id\": \"i-1\"}");
+    SHOW(.power = NODE_UP);
+    assert_false(takes_out());
+}
+
+static void a_node_that_one_listing_lacked_keeps_its_boot(UNUSED void **state)
+{
+    list_nodes((struct scheduler_node){0});
+    assert_int_equal(second->power, NODE_UP);
+    hear(EVENT_NOTICE, 0, PREEMPT);
+    SHOW(.power = NODE_UP);
+    assert_true(takes_out());
+}
+
+static void jobs_move_before_a_notices_time_if_the_agent_then_speaks(UNUSED void **state)
+{
+    recovery.grace_usec = SECONDS(20);
+    hear(EVENT_NOTICE, 0, IN_AN_HOUR);
+    SHOW(.power = NODE_UP);
+    assert_true(calls_for(SCHEDULER_DRAIN));
+    carry_out(SCHEDULER_DRAIN);
+    for (int offset = -1; offset <= 1; offset += 2) {
+        at(200 + 3460 + offset);
+        SHOW(.power = NODE_UP, .drained = true, .reason = OWN_REASON_PREFIX "why");
+        assert_false(takes_out() || takes_out());
+    }
+    hear(EVENT_IO, 0, "{}");
+    assert_true(takes_out() || takes_out());
+}
+
+static void an_administrators_word_beats_the_plan(UNUSED void **state)
+{
+    hear(EVENT_NOTICE, 0, IN_AN_HOUR);
+    SHOW(.power = NODE_UP);
+    assert_true(calls_for(SCHEDULER_DRAIN));
+    carry_out(SCHEDULER_DRAIN);
+    SHOW(.power = NODE_UP);
+    assert_false(calls_for(SCHEDULER_DRAIN));
+    hear(EVENT_NOTICE, 0, IN_AN_HOUR);
+    SHOW(.power = NODE_UP);
+    assert_false(calls_for(SCHEDULER_DRAIN));
+    hear(EVENT_NOTICE, 0, PREEMPT);
+    SHOW(.power = NODE_UP, .drained = true, .reason = "NHC: bad DIMM");
+    assert_false(takes_out());
+}
+
+static void preempt_the_job(void)
+{
+    hear(EVENT_NOTICE, 0, PREEMPT);
+    SHOW(.power = NODE_UP);
+    calls_for(SCHEDULER_SET_DOWN);
+    show_job(POLL_PLACED, (struct scheduler_job){.attempt = 1, .state = JOB_RUNNING});
+    assert_true(takes_out());
+    carry_out(SCHEDULER_SET_DOWN);
+    show_job(POLL_JOBS, (struct scheduler_job){.attempt = 2,
+                                               .state = JOB_PENDING,
+                                               .requeue_delayed = true,
+                                               .submitted_usec = now.wall_usec});
+    assert_false(calls_for(SCHEDULER_MAKE_ELIGIBLE));
+    at(205);
+    SHOW(.power = NODE_STOPPING);
+    assert_false(calls_for(SCHEDULER_MAKE_ELIGIBLE));
+}
+
+static void a_job_that_ran_is_retried_once_its_agent_says_that_it_is_dead(UNUSED void **state)
+{
+    preempt_the_job();
+    hear(EVENT_IDLE, 0, "{}");
+    assert_true(calls_for(SCHEDULER_MAKE_ELIGIBLE));
+}
+
+static void a_job_that_ran_is_retried_once_its_own_vm_is_gone(UNUSED void **state)
+{
+    preempt_the_job();
+    register_boot("i-2");
+    hear(EVENT_IDLE, 0, "{}");
+    hear(EVENT_VM, 0, "{\"state\": \"deleted\", \"instance_id\": \"i-2\"}");
+    assert_false(calls_for(SCHEDULER_MAKE_ELIGIBLE));
+    hear(EVENT_VM, 0, "{\"state\": \"stopped\", \"instance_id\": \"i-1\"}");
+    assert_true(calls_for(SCHEDULER_MAKE_ELIGIBLE));
+}
+
+#define WAITING(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+#define RUNNING(test) cmocka_unit_test_setup_teardown(test, set_up_running, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WAITING(a_job_waits_for_every_node),
+        WAITING(a_draining_node_is_up_and_a_down_or_invalid_one_is_not),
+        WAITING(a_poll_from_before_the_job_came_says_nothing),
+        WAITING(an_address_is_set_first_however_long_that_takes),
+        WAITING(a_new_attempt_lets_the_kill_of_the_old_one_arrive_first),
+        WAITING(no_credit_is_taken_for_a_job_that_the_pass_may_have_started),
+        WAITING(a_node_seen_to_come_up_shows_that_its_job_still_waits),
+        WAITING(a_job_without_a_gate_needs_a_plugin_that_adopts),
+        WAITING(a_lost_nudge_is_repeated_but_not_for_ever),
+        WAITING(a_hub_that_cannot_see_ends_holds_within_five_seconds),
+        WAITING(a_wait_has_a_cap),
+        WAITING(only_cold_jobs_wait_for_their_partition_to_be_known),
+        WAITING(a_job_that_is_found_late_still_counts_as_cold),
+        WAITING(a_job_that_left_gets_its_true_outcome),
+        WAITING(polls_after_a_push_slow_down),
+        WAITING(a_failed_boot_takes_out_a_booting_node_and_no_other),
+        WAITING(a_failed_program_spares_a_node_whose_agent_has_registered),
+        WAITING(each_failed_boot_keeps_the_node_out_for_longer),
+        RUNNING(only_notices_that_end_the_vm_count),
+        RUNNING(a_notice_that_is_past_or_withdrawn_counts_for_nothing),
+        RUNNING(a_notice_never_takes_down_a_later_vm),
+        RUNNING(a_node_that_one_listing_lacked_keeps_its_boot),
+        RUNNING(jobs_move_before_a_notices_time_if_the_agent_then_speaks),
+        RUNNING(an_administrators_word_beats_the_plan),
+        RUNNING(a_job_that_ran_is_retried_once_its_agent_says_that_it_is_dead),
+        RUNNING(a_job_that_ran_is_retried_once_its_own_vm_is_gone),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
