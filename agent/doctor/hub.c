@@ -66,16 +66,33 @@ static void examine_listener(struct doctor *doctor, struct address address)
         doctor_pass(doctor, "the hub answers at %s, port %u", address.host, address.port);
 }
 
+static bool is_about_stopped_nodeset(const struct doctor *doctor, const char *problem)
+{
+    const json_t *sets = json_object_get(doctor->hub_status, "stopped_nodesets");
+    for (size_t i = 0; i < json_array_size(sets); i++) {
+        const char *reason = json_get_string(json_array_get(sets, i), "reason");
+        if (reason && after_prefix(problem, reason))
+            return true;
+    }
+    return false;
+}
+
 static void examine_problems(struct doctor *doctor)
 {
     const json_t *problems = json_object_get(doctor->hub_status, "problems");
-    for (size_t i = 0; i < json_array_size(problems); i++)
-        DOCTOR_FINDING(doctor, "hub_problem", DOCTOR_WARN,
-                       .found = doctor_text(doctor, "The hub says: %s",
-                                            json_string_value(json_array_get(problems, i)) ?: ""),
-                       .cost = "Until it is mended, jobs may start as they would without Muster, "
-                               "or go unrecorded.",
-                       .fix = SEE_THE_LOG);
+    for (size_t i = 0; i < json_array_size(problems); i++) {
+        const char *problem = json_string_value(json_array_get(problems, i)) ?: "";
+        const char *found = doctor_text(doctor, "The hub says: %s", problem);
+        if (is_about_stopped_nodeset(doctor, problem))
+            DOCTOR_FINDING(doctor, "nodeset_stopped", DOCTOR_FAIL, .found = found,
+                           .cost = "Its nodes that are off are drained, so their jobs wait.",
+                           .fix = "sinfo -R; muster report --since 1h");
+        else
+            DOCTOR_FINDING(doctor, "hub_problem", DOCTOR_WARN, .found = found,
+                           .cost = "Until it is mended, jobs may start as they would without "
+                                   "Muster, or go unrecorded.",
+                           .fix = SEE_THE_LOG);
+    }
 }
 
 void examine_hub(struct doctor *doctor)

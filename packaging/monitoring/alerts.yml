@@ -42,6 +42,14 @@ groups:
           summary: Over a tenth of cold starts fail
           description: muster report --since 1h lists them by their first reason.
 
+      - alert: MusterNodeSetStopped
+        # The range bridges the trial boot between one stop and the next.
+        expr: max by (job, nodeset) (max_over_time(muster_nodeset_stopped[10m])) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: Boots keep failing in node set {{ $labels.nodeset }}, and the hub has stopped it
+          description: sinfo -R has the cause. Mend it, and then run scontrol update nodename=NODES state=resume.
+
       - alert: MusterJobStuck
         expr: muster_longest_wait_seconds > 900
         for: 5m

@@ -206,6 +206,19 @@ static void write_state(const struct hub *hub, FILE *out)
         fprintf(out, "muster_nodes{state=\"%s\"} %zu\n", states[i], nodes[i]);
 }
 
+static void write_stopped_nodesets(const struct model *model, FILE *out)
+{
+    struct map stopped = {0};
+    const struct nodeset_health *set;
+    MAP_FOREACH(set, &model->nodesets)
+        if (set->stop.until_usec > clock_monotonic_usec())
+            series(&stopped, set->name, 1);
+    write_heading("nodeset_stopped", "gauge", "Node sets that are stopped for failed boots.", out);
+    for (const struct map_entry *e = stopped.first; e; e = e->next)
+        fprintf(out, "muster_nodeset_stopped{nodeset=\"%s\"} 1\n", e->key);
+    map_done(&stopped, free);
+}
+
 static void write_histogram(const char *name, const char *partition, const char *phase,
                             const struct histogram *h, FILE *out)
 {
@@ -223,6 +236,7 @@ static void write_histogram(const char *name, const char *partition, const char 
 static void write_metrics(const struct metrics *m, FILE *out)
 {
     write_state(m->hub, out);
+    write_stopped_nodesets(&m->hub->model, out);
     for (int i = 0; i < COUNTER_COUNT; i++) {
         CLEANUP(freep) char *name = xasprintf("%s_total", counters[i].name);
         write_heading(name, "counter", counters[i].help, out);

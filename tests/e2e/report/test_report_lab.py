@@ -122,13 +122,23 @@ def test_promtool_accepts_the_rules_and_the_dashboards_queries(tmp_path):
     promtool("check", "rules", tmp_path / "panels.yml")
 
 
-@pytest.mark.parametrize("passes, alerts", [(0, []), (3, ["MusterFallingBackToPass"])])
-def test_the_alert_on_the_pass_fires_only_when_jobs_wait_for_it(tmp_path, passes, alerts):
-    series = [{"series": f'muster_releases_total{{job="muster",by="{by}"}}', "values": f"0+{step}x60"}
-              for by, step in [("push", 5), ("pass", passes)]]
+def check_alerts(tmp_path, series, alerts):
+    """After 50 minutes of those series, exactly these alerts fire."""
     firing = {"expr": 'count by (alertname) (ALERTS{alertstate="firing"})', "eval_time": "50m",
               "exp_samples": [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in alerts]}
     (tmp_path / "test.yml").write_text(json.dumps({
         "rule_files": [str(MONITORING / "alerts.yml")],
         "tests": [{"interval": "1m", "input_series": series, "promql_expr_test": [firing]}]}))
     promtool("test", "rules", tmp_path / "test.yml")
+
+
+@pytest.mark.parametrize("passes, alerts", [(0, []), (3, ["MusterFallingBackToPass"])])
+def test_the_alert_on_the_pass_fires_only_when_jobs_wait_for_it(tmp_path, passes, alerts):
+    check_alerts(tmp_path, [{"series": f'muster_releases_total{{job="muster",by="{by}"}}', "values": f"0+{step}x60"}
+                            for by, step in [("push", 5), ("pass", passes)]], alerts)
+
+
+@pytest.mark.parametrize("minutes, alerts", [(30, []), (45, ["MusterNodeSetStopped"]), (60, ["MusterNodeSetStopped"])])
+def test_the_alert_on_a_stopped_node_set_outlasts_a_trial_boot(tmp_path, minutes, alerts):
+    series = {"series": 'muster_nodeset_stopped{job="muster",nodeset="gpu"}', "values": f"1x{minutes} stale"}
+    check_alerts(tmp_path, [series], alerts)
