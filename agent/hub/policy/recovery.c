@@ -7,6 +7,8 @@
 #define NOTICE_OVERRUN_USEC (15 * USEC_PER_MINUTE)
 /* Within this, no other hub has drained the node and no administrator resumed it. */
 #define FIRST_HAND_USEC (5 * USEC_PER_SEC)
+/* An agent with a notice speaks once a second. */
+#define LAST_WORD_USEC (3 * USEC_PER_SEC)
 #define PROBE_GAP_USEC (2 * USEC_PER_SEC)
 #define SHORTEST_PAUSE_USEC (100 * USEC_PER_MSEC)
 #define LONGEST_PAUSE_USEC (20 * USEC_PER_SEC)
@@ -147,6 +149,29 @@ static bool may_power_down(const struct model *model, const struct node *node)
            (node->incident.kind != INCIDENT_BOOT || node->incident.was_booting);
 }
 
+/* Once the VM is removed, its agent can no longer say that the old attempts are dead. */
+static bool awaits_last_word(const struct node *node, struct decisions *decisions)
+{
+    const struct boot *boot = node_live_boot(node);
+    return node->incident.kind == INCIDENT_NOTICE && node->job_count && boot &&
+           (boot->jobs_usec <= node->down_usec || boot->jobs.count) &&
+           !decide_at(decisions, node->incident.since_usec + LAST_WORD_USEC);
+}
+
+static void take_out(const struct model *model, struct node *node, struct decisions *decisions)
+{
+    struct incident *incident = &node->incident;
+    bool power_down = may_power_down(model, node), down = incident->stage == INCIDENT_DOWN;
+    /* With ReturnToService=2, a node that is only down is back as soon as its slurmd speaks. */
+    bool lingers = incident->kind == INCIDENT_NOTICE && (node->job_count || !power_down);
+    if (!down && model->recovery->set_down)
+        change(node, lingers && !node->drained ? SCHEDULER_DRAIN : SCHEDULER_SET_DOWN, decisions);
+    else if (!power_down)
+        incident_transition(incident, INCIDENT_ON_DONE, decisions->now.usec);
+    else if (!down || !awaits_last_word(node, decisions))
+        change(node, SCHEDULER_POWER_DOWN, decisions);
+}
+
 /* Each stage that is done falls through to the next. */
 static void advance(struct model *model, struct node *node, struct decisions *decisions)
 {
@@ -171,15 +196,9 @@ static void advance(struct model *model, struct node *node, struct decisions *de
         (!incident->grace_from_usec ||
          decide_at(decisions, incident->grace_from_usec + settings->grace_usec)))
         incident_transition(incident, INCIDENT_ON_DUE, now_usec);
-    if (incident->stage == INCIDENT_EVICTING && settings->set_down) {
-        if (agent_confirms(node, now_usec))
-            change(node, SCHEDULER_SET_DOWN, decisions);
-    } else if (incident->stage == INCIDENT_EVICTING || incident->stage == INCIDENT_DOWN) {
-        if (!may_power_down(model, node))
-            incident_transition(incident, INCIDENT_ON_DONE, now_usec);
-        else if (incident->stage == INCIDENT_DOWN || agent_confirms(node, now_usec))
-            change(node, SCHEDULER_POWER_DOWN, decisions);
-    }
+    if (incident->stage == INCIDENT_DOWN ||
+        (incident->stage == INCIDENT_EVICTING && agent_confirms(node, now_usec)))
+        take_out(model, node, decisions);
 }
 
 void recovery_policy(struct model *model, struct node *node, struct decisions *decisions)

@@ -458,14 +458,19 @@ static void preempt_the_job(void)
     SHOW(.power = NODE_UP);
     calls_for(SCHEDULER_SET_DOWN);
     show_job(POLL_PLACED, (struct scheduler_job){.attempt = 1, .state = JOB_RUNNING});
+    assert_false(takes_out());
+    assert_true(calls_for(SCHEDULER_DRAIN));
+    carry_out(SCHEDULER_DRAIN);
     assert_true(takes_out());
     carry_out(SCHEDULER_SET_DOWN);
+    assert_false(calls_for(SCHEDULER_POWER_DOWN));
     show_job(POLL_JOBS, (struct scheduler_job){.attempt = 2,
                                                .state = JOB_PENDING,
                                                .requeue_delayed = true,
                                                .submitted_usec = now.wall_usec});
     assert_false(calls_for(SCHEDULER_MAKE_ELIGIBLE));
     at(205);
+    assert_true(calls_for(SCHEDULER_POWER_DOWN));
     SHOW(.power = NODE_STOPPING);
     assert_false(calls_for(SCHEDULER_MAKE_ELIGIBLE));
 }
