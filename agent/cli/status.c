@@ -70,9 +70,6 @@ static json_t *group_nodes(const json_t *nodes, bool all)
     size_t i;
     json_array_foreach(nodes, i, node) {
         const char *name = json_get_string(node, "name");
-        json_object_set_new(
-            node, "agent",
-            json_string(json_is_real(json_object_get(node, "heard")) ? "yes" : "no"));
         JSON_AUTO json_t *likeness =
             json_pack("[s?s?s?s?s?]", all ? name : NULL, json_get_string(node, "state"),
                       json_get_string(node, "agent"), json_get_string(node, "waits_for"),
@@ -143,7 +140,7 @@ static void print_status(json_t *status, bool all)
     print_table(strays, json_object_get(status, "strays"), SIZE_MAX);
 }
 
-/* An idle hub looks at the nodes only when it is asked, so its first answer may be old. */
+/* An idle hub polls the nodes only when it is asked, so its first answer may be old. */
 static int ask(const char *socket_path, json_t **ret, struct error *err)
 {
     JSON_AUTO json_t *request = json_pack("{s:s}", "command", "status");

@@ -2,6 +2,7 @@
  * hand for it. */
 #pragma once
 
+#include "hub/model/arrival.h"
 #include "hub/model/boot.h"
 #include "hub/model/health.h"
 #include "hub/model/incident.h"
@@ -55,6 +56,7 @@ struct node {
     char *gone_instance; /* the last VM known to have stopped, or NULL if its id is not known */
     int64_t gone_usec;
 
+    struct arrival arrival;
     struct incident incident;
     struct backoff backoff;
     struct nodeset_health *set;

@@ -52,6 +52,8 @@ const char *actuator_refusal(struct actuator *actuator, struct permit permit)
         return NULL;
     if (hub->settings.mode == HUB_OBSERVE)
         return "the hub only observes";
+    if (permit.harmless && model_in_charge(&hub->model))
+        return NULL;
     enum answer in_charge = hub_authority(hub);
     if (in_charge != ANSWER_YES)
         return in_charge == ANSWER_NO ? "another controller is in charge"

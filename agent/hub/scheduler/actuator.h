@@ -18,6 +18,8 @@ struct permit {
     /* The scheduler on this host has just asked for it, as only one in charge does. Observe mode
      * does not stop it, nor does a controller that cannot be asked. */
     bool requested;
+    /* It can cost no job and no VM, so the last word on who is in charge will do. */
+    bool harmless;
 };
 
 /* NULL if it may go out now; otherwise why not. */

@@ -9,6 +9,7 @@
 #include "hub/scheduler/cycle.h"
 
 #include "base/hostlist.h"
+#include "hub/scheduler/actuator.h"
 #include "hub/scheduler/cycle_starts.h"
 #include "io/log.h"
 
@@ -18,23 +19,12 @@
 #define CHECK_GAP_USEC USEC_PER_SEC
 #define CHECK_BATCH_LIMIT 500
 #define AWAIT_USEC USEC_PER_MINUTE
-#define LOOK_GAP_USEC USEC_PER_SEC
+#define POLL_GAP_USEC USEC_PER_SEC
 #define NAMES_LIMIT 1024
 
 /* Together they outlast the 25 s for which HTCondor may put a request off. */
 static const int64_t settle_usec[REQUEST_LIMIT] = {3 * USEC_PER_SEC, 6 * USEC_PER_SEC,
                                                    20 * USEC_PER_SEC};
-
-enum stage { SETTLED, AWAITED, WANTED, ASKED, SETTLING, CHECKING, UNEXPLAINED };
-
-/* A node's latest boot. */
-struct arrival {
-    char *name, *boot;
-    struct joining joining;
-    enum stage stage;
-    int64_t due_usec; /* monotonic; for WANTED and SETTLING, and when AWAITED ends */
-    unsigned requests;
-};
 
 /* Requests and checks each run one at a time, and neither waits for the other. */
 struct lane {
@@ -45,10 +35,9 @@ struct lane {
 
 struct cycle {
     struct hub *hub;
-    struct map arrivals;
     struct cycle_starts *starts;
     struct lane requesting, checking;
-    struct timer look;
+    struct timer poll;
     char *asked_for;
     int64_t asked_usec; /* wall clock */
     unsigned pending;
@@ -64,22 +53,24 @@ static void wake(struct lane *lane, int64_t due_usec)
                            MAX(MAX(due_usec, lane->free_usec) - clock_monotonic_usec(), 0));
 }
 
-static void move(struct cycle *cycle, struct arrival *arrival, enum stage stage, int64_t delay_usec)
+static void move(struct cycle *cycle, struct arrival *arrival, enum arrival_stage stage,
+                 int64_t delay_usec)
 {
     arrival->stage = stage;
     arrival->due_usec = clock_monotonic_usec() + delay_usec;
-    if (stage == WANTED || stage == SETTLING)
-        wake(stage == WANTED ? &cycle->requesting : &cycle->checking, arrival->due_usec);
+    if (stage == ARRIVAL_WANTED || stage == ARRIVAL_SETTLING)
+        wake(stage == ARRIVAL_WANTED ? &cycle->requesting : &cycle->checking, arrival->due_usec);
 }
 
 /* Moves the nodes that are due on to the next stage, and gives their names; or else NULL. */
-static char *take_due(struct cycle *cycle, struct lane *lane, enum stage stage, enum stage next,
-                      size_t limit)
+static char *take_due(struct cycle *cycle, struct lane *lane, enum arrival_stage stage,
+                      enum arrival_stage next, size_t limit)
 {
     int64_t now = clock_monotonic_usec();
     CLEANUP(strv_done) struct strv names = {0};
-    struct arrival *arrival;
-    MAP_FOREACH(arrival, &cycle->arrivals) {
+    struct node *node;
+    MAP_FOREACH(node, &cycle->hub->model.nodes) {
+        struct arrival *arrival = &node->arrival;
         if (arrival->stage != stage)
             continue;
         if (arrival->due_usec > now || names.count == limit) {
@@ -87,7 +78,7 @@ static char *take_due(struct cycle *cycle, struct lane *lane, enum stage stage, 
             continue;
         }
         arrival->stage = next;
-        strv_add(&names, arrival->name);
+        strv_add(&names, node->name);
     }
     lane->busy = names.count;
     if (lane->busy)
@@ -112,14 +103,14 @@ static void emit_action(struct cycle *cycle, const char *node, const char *text,
     hub_emit(cycle->hub, &(struct event){.kind = EVENT_ACTION, .node = node, .data = data});
 }
 
-static void give_up(struct cycle *cycle, struct arrival *arrival, const char *cause)
+static void give_up(struct cycle *cycle, struct node *node, const char *cause)
 {
-    arrival->stage = SETTLED;
+    node->arrival.stage = ARRIVAL_SETTLED;
     cycle->given_up++;
-    log_about(LOG_WARNING, arrival->name, NULL,
+    log_about(LOG_WARNING, node->name, NULL,
               "%s is left to the scheduler's own timer after %u requests for a cycle: %s",
-              arrival->name, arrival->requests, cause);
-    emit_action(cycle, arrival->name, "gave up", cause);
+              node->name, node->arrival.requests, cause);
+    emit_action(cycle, node->name, "gave up", cause);
 }
 
 static void on_requested(const char *failure, void *arg)
@@ -133,9 +124,10 @@ static void on_requested(const char *failure, void *arg)
         log_info("asked for a scheduling cycle, for %s", cycle->asked_for);
     free_lane(&cycle->requesting, REQUEST_GAP_USEC);
 
-    struct arrival *arrival;
-    MAP_FOREACH(arrival, &cycle->arrivals) {
-        if (arrival->stage != ASKED)
+    struct node *node;
+    MAP_FOREACH(node, &cycle->hub->model.nodes) {
+        struct arrival *arrival = &node->arrival;
+        if (arrival->stage != ARRIVAL_ASKED)
             continue;
         struct joining *joining = &arrival->joining;
         arrival->requests++;
@@ -144,21 +136,21 @@ static void on_requested(const char *failure, void *arg)
             joining->first_push_usec = joining->first_push_usec ?: cycle->asked_usec;
         }
         /* With no agent, a job that has come and gone would not be seen. */
-        if (joining->tasks || (!failure && !arrival->boot))
-            arrival->stage = SETTLED;
+        if (joining->tasks || (!failure && !*arrival->boot))
+            arrival->stage = ARRIVAL_SETTLED;
         else if (!failure)
-            move(cycle, arrival, SETTLING, settle_usec[arrival->requests - 1]);
+            move(cycle, arrival, ARRIVAL_SETTLING, settle_usec[arrival->requests - 1]);
         else if (arrival->requests < REQUEST_LIMIT)
-            move(cycle, arrival, WANTED, RETRY_USEC * arrival->requests);
+            move(cycle, arrival, ARRIVAL_WANTED, RETRY_USEC * arrival->requests);
         else
-            give_up(cycle, arrival, failure);
+            give_up(cycle, node, failure);
     }
 }
 
 static void request(void *arg)
 {
     struct cycle *cycle = arg;
-    char *names = take_due(cycle, &cycle->requesting, WANTED, ASKED, SIZE_MAX);
+    char *names = take_due(cycle, &cycle->requesting, ARRIVAL_WANTED, ARRIVAL_ASKED, SIZE_MAX);
     if (!names)
         return;
     free(cycle->asked_for);
@@ -182,16 +174,17 @@ static void on_pending_listed(UNUSED const char *failure, void *arg)
 {
     struct cycle *cycle = arg;
     free_lane(&cycle->checking, CHECK_GAP_USEC);
-    struct arrival *arrival;
-    MAP_FOREACH(arrival, &cycle->arrivals) {
-        if (arrival->stage != CHECKING)
+    struct node *node;
+    MAP_FOREACH(node, &cycle->hub->model.nodes) {
+        struct arrival *arrival = &node->arrival;
+        if (arrival->stage != ARRIVAL_CHECKING)
             continue;
         if (!cycle->pending) {
-            arrival->stage = SETTLED;
+            arrival->stage = ARRIVAL_SETTLED;
         } else if (arrival->requests < REQUEST_LIMIT) {
-            move(cycle, arrival, WANTED, 0);
+            move(cycle, arrival, ARRIVAL_WANTED, 0);
         } else {
-            arrival->stage = UNEXPLAINED;
+            arrival->stage = ARRIVAL_UNEXPLAINED;
             hub_poll(cycle->hub, POLL_NODES);
         }
     }
@@ -203,9 +196,9 @@ static void on_placed_job(const struct scheduler_job *job, void *arg)
     CLEANUP(strv_done) struct strv names = {0};
     hostlist_expand(job->nodes, &names, NULL);
     STRV_FOREACH(name, &names) {
-        struct arrival *arrival = map_get(&cycle->arrivals, name);
-        if (arrival && arrival->stage == CHECKING)
-            arrival->stage = SETTLED;
+        struct node *node = node_find(&cycle->hub->model, name);
+        if (node && node->arrival.stage == ARRIVAL_CHECKING)
+            node->arrival.stage = ARRIVAL_SETTLED;
     }
 }
 
@@ -225,7 +218,8 @@ static void check(void *arg)
 {
     struct cycle *cycle = arg;
     CLEANUP(freep)
-    char *names = take_due(cycle, &cycle->checking, SETTLING, CHECKING, CHECK_BATCH_LIMIT);
+    char *names =
+        take_due(cycle, &cycle->checking, ARRIVAL_SETTLING, ARRIVAL_CHECKING, CHECK_BATCH_LIMIT);
     if (names)
         cycle->hub->scheduler->list_jobs(cycle->hub->scheduler_self,
                                          &(struct job_filter){.nodes = names}, on_placed_job,
@@ -233,36 +227,35 @@ static void check(void *arg)
 }
 
 /* What the scheduler says of the node may explain more than what it says of the job. */
-static void explain(struct cycle *cycle, struct arrival *arrival)
+static void explain(struct cycle *cycle, struct node *node)
 {
-    const struct node *node = node_find(&cycle->hub->model, arrival->name);
-    const char *reason = node ? node->reason : NULL;
+    const char *reason = node->reason;
     CLEANUP(freep)
     char *cause =
         xasprintf("%s%s%s", cycle->pending_cause, reason ? "; of the node: " : "", reason ?: "");
-    give_up(cycle, arrival, cause);
+    give_up(cycle, node, cause);
 }
 
 static void want_cycle(struct cycle *cycle, struct arrival *arrival)
 {
-    bool may_ask = cycle->hub->settings.mode != HUB_OBSERVE && model_in_charge(&cycle->hub->model);
+    bool may_ask = !actuator_refusal(cycle->hub->actuator, (struct permit){.harmless = true});
     arrival->requests = 0;
-    move(cycle, arrival, may_ask ? WANTED : SETTLED, 0);
+    move(cycle, arrival, may_ask ? ARRIVAL_WANTED : ARRIVAL_SETTLED, 0);
 }
 
 /* A push that reaches the hub late leads to no `node_up`, since nobody knows when that was. */
-static void await(struct cycle *cycle, struct arrival *arrival)
+static void await(struct cycle *cycle, struct node *node)
 {
-    const struct node *node = node_find(&cycle->hub->model, arrival->name);
-    if (node && node->power == NODE_UP && node->boot && node->boot->seen_up)
+    struct arrival *arrival = &node->arrival;
+    if (node->power == NODE_UP && node->boot && node->boot->seen_up)
         want_cycle(cycle, arrival);
     else if (arrival->due_usec < clock_monotonic_usec())
-        arrival->stage = SETTLED;
+        arrival->stage = ARRIVAL_SETTLED;
     else
-        timer_start(&cycle->look, LOOK_GAP_USEC);
+        timer_start(&cycle->poll, POLL_GAP_USEC);
 }
 
-static void look(void *arg)
+static void poll_nodes(void *arg)
 {
     const struct cycle *cycle = arg;
     hub_poll(cycle->hub, POLL_NODES);
@@ -273,77 +266,49 @@ static void on_polled(void *self, enum poll_kind kind)
     struct cycle *cycle = self;
     if (kind != POLL_NODES || cycle->hub->model.polls[kind].failures)
         return;
-    timer_stop(&cycle->look);
-    struct arrival *arrival;
-    MAP_FOREACH(arrival, &cycle->arrivals) {
-        if (arrival->stage == AWAITED)
-            await(cycle, arrival);
-        else if (arrival->stage == UNEXPLAINED)
-            explain(cycle, arrival);
+    timer_stop(&cycle->poll);
+    struct node *node;
+    MAP_FOREACH(node, &cycle->hub->model.nodes) {
+        struct arrival *arrival = &node->arrival;
+        if (arrival->stage == ARRIVAL_AWAITED)
+            await(cycle, node);
+        else if (arrival->stage == ARRIVAL_UNEXPLAINED)
+            explain(cycle, node);
     }
 }
 
-static struct arrival *arrival_of(struct cycle *cycle, const struct event *event)
+static struct arrival *arrival_of(struct node *node, const struct event *event)
 {
-    struct arrival *arrival = map_get(&cycle->arrivals, event->node);
-    if (!arrival) {
-        map_put(&cycle->arrivals, event->node, arrival = NEW(struct arrival));
-        arrival->name = xstrdup(event->node);
+    if (!event->boot || !streq(node->arrival.boot, event->boot)) {
+        node->arrival = (struct arrival){0};
+        snprintf(node->arrival.boot, sizeof node->arrival.boot, "%s", event->boot ?: "");
     }
-    if (!event->boot || !streq(arrival->boot, event->boot)) {
-        replace_string(&arrival->boot, event->boot);
-        *arrival = (struct arrival){.name = arrival->name, .boot = arrival->boot};
-    }
-    return arrival;
-}
-
-static void on_node_up(struct cycle *cycle, const struct event *event)
-{
-    struct arrival *arrival = arrival_of(cycle, event);
-    if (!arrival->joining.tasks)
-        arrival->joining.up_usec = event->at_usec;
-    want_cycle(cycle, arrival);
-}
-
-static void on_ready(struct cycle *cycle, const struct event *event)
-{
-    struct arrival *arrival = arrival_of(cycle, event);
-    arrival->joining.ready_usec = event->at_usec;
-    move(cycle, arrival, AWAITED, AWAIT_USEC);
-}
-
-static void on_task(struct cycle *cycle, struct arrival *arrival, const struct event *event)
-{
-    const struct node *node = node_find(&cycle->hub->model, event->node);
-    if (joining_add_task(&arrival->joining, event->at_usec, node ? node->cpus : 1))
-        cycle_starts_add(cycle->starts, event);
-    if (arrival->stage != ASKED)
-        arrival->stage = SETTLED;
+    return &node->arrival;
 }
 
 static void on_event(void *self, const struct event *event)
 {
     struct cycle *cycle = self;
-    if (!event->node)
+    struct node *node = event->node ? node_find(&cycle->hub->model, event->node) : NULL;
+    if (!node)
         return;
-    struct arrival *known = map_get(&cycle->arrivals, event->node);
-    if (known && !streq(known->boot, event->boot))
-        known = NULL;
-    if (event->kind == EVENT_NODE_UP)
-        on_node_up(cycle, event);
-    else if (event->kind == EVENT_READY && !known)
-        on_ready(cycle, event);
-    else if (event->kind == EVENT_TASK && known)
-        on_task(cycle, known, event);
-    else if (event->kind == EVENT_BOOT_END && known)
-        known->stage = SETTLED;
-}
-
-static const struct joining *find_joining(const char *node, void *arg)
-{
-    const struct cycle *cycle = arg;
-    const struct arrival *arrival = map_get(&cycle->arrivals, node);
-    return arrival ? &arrival->joining : NULL;
+    struct arrival *arrival = &node->arrival;
+    bool known = streq(arrival->boot, event->boot);
+    if (event->kind == EVENT_NODE_UP) {
+        if (!arrival_of(node, event)->joining.tasks)
+            arrival->joining.up_usec = event->at_usec;
+        want_cycle(cycle, arrival);
+    } else if (event->kind == EVENT_READY && !known) {
+        arrival_of(node, event)->joining.ready_usec = event->at_usec;
+        move(cycle, arrival, ARRIVAL_AWAITED, AWAIT_USEC);
+    } else if (event->kind == EVENT_TASK && known) {
+        if (joining_add_task(&arrival->joining, event->at_usec, node->cpus))
+            cycle_starts_add(cycle->starts, event);
+        if (arrival->stage != ARRIVAL_ASKED)
+            arrival->stage = ARRIVAL_SETTLED;
+    } else if (event->kind == EVENT_BOOT_END && known) {
+        arrival->stage = ARRIVAL_SETTLED;
+    }
 }
 
 static void add_status(void *self, json_t *status)
@@ -361,30 +326,21 @@ static int create(struct hub *hub, void **ret, UNUSED struct error *err)
         return 0;
     struct cycle *cycle = NEW(struct cycle);
     cycle->hub = hub;
-    cycle->starts = cycle_starts_new(hub, find_joining, cycle);
+    cycle->starts = cycle_starts_new(hub);
     timer_init(&cycle->requesting.timer, hub->loop, request, cycle);
-    timer_init(&cycle->look, hub->loop, look, cycle);
+    timer_init(&cycle->poll, hub->loop, poll_nodes, cycle);
     timer_init(&cycle->checking.timer, hub->loop, check, cycle);
     *ret = cycle;
     return 0;
-}
-
-static void arrival_free(void *pointer)
-{
-    struct arrival *arrival = pointer;
-    free(arrival->name);
-    free(arrival->boot);
-    free(arrival);
 }
 
 static void destroy(void *self)
 {
     struct cycle *cycle = self;
     timer_done(&cycle->requesting.timer);
-    timer_done(&cycle->look);
+    timer_done(&cycle->poll);
     timer_done(&cycle->checking.timer);
     cycle_starts_free(cycle->starts);
-    map_done(&cycle->arrivals, arrival_free);
     free(cycle->asked_for);
     free(cycle->pending_cause);
     free(cycle->failure);

@@ -22,8 +22,6 @@ struct task {
 
 struct cycle_starts {
     struct hub *hub;
-    const struct joining *(*find)(const char *node, void *arg);
-    void *arg;
     struct map queued, asked; /* struct task, by job */
     bool asking;
     struct timer timer;
@@ -100,6 +98,12 @@ static bool in_partitions(const struct hub *hub, const struct scheduler_job *job
            strv_contains(partitions, job->partition);
 }
 
+static const struct joining *joining_of(const struct hub *hub, const char *name)
+{
+    const struct node *node = node_find(&hub->model, name);
+    return node && joined_usec(&node->arrival.joining) ? &node->arrival.joining : NULL;
+}
+
 static void on_job(const struct scheduler_job *job, void *arg)
 {
     struct cycle_starts *starts = arg;
@@ -109,9 +113,9 @@ static void on_job(const struct scheduler_job *job, void *arg)
     if (task && in_partitions(starts->hub, job) && hostlist_expand(job->nodes, &nodes, NULL) >= 0 &&
         strv_contains(&nodes, task->node)) {
         const char *last_node = task->node;
-        const struct joining *last = starts->find(last_node, starts->arg);
+        const struct joining *last = joining_of(starts->hub, last_node);
         STRV_FOREACH(name, &nodes) {
-            const struct joining *other = starts->find(name, starts->arg);
+            const struct joining *other = joining_of(starts->hub, name);
             if (other && last && joined_usec(other) > joined_usec(last)) {
                 last = other;
                 last_node = name;
@@ -174,12 +178,10 @@ void cycle_starts_add(struct cycle_starts *starts, const struct event *event)
     timer_start_within(&starts->timer, 0);
 }
 
-struct cycle_starts *cycle_starts_new(struct hub *hub,
-                                      const struct joining *(*find)(const char *node, void *arg),
-                                      void *arg)
+struct cycle_starts *cycle_starts_new(struct hub *hub)
 {
     struct cycle_starts *starts = NEW(struct cycle_starts);
-    *starts = (struct cycle_starts){.hub = hub, .find = find, .arg = arg};
+    *starts = (struct cycle_starts){.hub = hub};
     timer_init(&starts->timer, hub->loop, ask, starts);
     return starts;
 }

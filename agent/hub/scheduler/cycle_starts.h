@@ -4,14 +4,6 @@
 
 #include "hub/hub.h"
 
-/* How a node joined. Times are the hub's wall clock, and 0 for not seen. */
-struct joining {
-    int64_t ready_usec, up_usec;
-    int64_t first_push_usec, last_push_usec;
-    int64_t first_task_usec;
-    unsigned tasks;
-};
-
 /* Counts a task. True if its job may have been placed by the cycle that first saw the node. */
 bool joining_add_task(struct joining *joining, int64_t at_usec, unsigned cpus);
 
@@ -26,10 +18,7 @@ bool cycle_start_of(const struct scheduler_job *job, const struct joining *joini
                     int64_t task_usec, int64_t setup_usec, struct cycle_start *ret);
 
 struct cycle_starts;
-/* find gives a node's joining, or NULL. */
-struct cycle_starts *cycle_starts_new(struct hub *hub,
-                                      const struct joining *(*find)(const char *node, void *arg),
-                                      void *arg);
+struct cycle_starts *cycle_starts_new(struct hub *hub);
 void cycle_starts_free(struct cycle_starts *starts);
 
 /* Asks the scheduler about the task's job, and emits its events. */

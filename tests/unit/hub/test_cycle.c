@@ -118,6 +118,7 @@ static struct config *config_in(const char *directory)
 
 static void hear(struct hub *hub, enum event_kind kind, const char *node)
 {
+    node_find_or_add(&hub->model, node);
     hub_emit(hub, &(struct event){.kind = kind, .node = node});
 }
 
