@@ -10,7 +10,8 @@
 #include "store/writer.h"
 
 /* A step looks at every node and job, so with many it leaves the loop time for other work. */
-#define STEP_SHARE 4
+#define STEP_SHARE 32
+#define STEP_PAUSE_LIMIT_USEC (20 * USEC_PER_MSEC)
 
 static void step(void *arg)
 {
@@ -18,14 +19,15 @@ static void step(void *arg)
     struct decisions decisions = {.now = hub_now()};
     timer_stop(&hub->step);
     policy_decide(&hub->model, &decisions);
+    hub->next_step_usec =
+        decisions.now.usec +
+        MIN((clock_monotonic_usec() - decisions.now.usec) * STEP_SHARE, STEP_PAUSE_LIMIT_USEC);
     actuator_run(hub->actuator, &decisions);
     poller_run(hub->poller, &decisions);
     free(decisions.actions);
     hub_dispatch(hub);
-    int64_t now_usec = clock_monotonic_usec();
-    hub->next_step_usec = now_usec + (now_usec - decisions.now.usec) * (STEP_SHARE - 1);
     if (decisions.wake_usec)
-        hub_wake(hub, decisions.wake_usec - now_usec);
+        hub_wake(hub, decisions.wake_usec - clock_monotonic_usec());
 }
 
 static void on_polled(struct hub *hub, enum poll_kind kind)

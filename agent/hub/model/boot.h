@@ -38,6 +38,7 @@ struct boot {
     char *identity;              /* as JSON text, which takes least room */
     bool seen_up;                /* by the scheduler */
     enum address_state address_state;
+    unsigned cpus; /* that its agent counted, or 0 */
 
     bool has_public_key; /* it registered by signed identity */
     bool has_key;        /* not after a restart of the hub, until the agent registers again */

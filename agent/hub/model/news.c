@@ -76,6 +76,7 @@ static void hear_agent(struct model *model, struct node *node, const struct even
     case EVENT_CHECKS_PASSED:
         return boot_transition(boot, BOOT_ON_CHECKS_PASSED, now.usec);
     case EVENT_READY:
+        boot->cpus = (unsigned)json_get_integer(event->data, "cpus", 0);
         return hear_ready(node, !restored && age_usec < FRESH_PUSH_USEC, now.usec);
     case EVENT_FAILED:
         boot_transition(boot, BOOT_ON_FAILED, now.usec);

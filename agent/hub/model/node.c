@@ -199,7 +199,13 @@ static void show_use(struct model *model, struct node *node, const struct schedu
     if (seen->down && !node->down && booting)
         node_failed(model, node, "scheduler", seen->reason ?: "the node was set down");
     if (seen->invalid && !node->invalid && booting && !node_is_out(node)) {
-        const char *reason = seen->reason ?: "the scheduler refused its registration";
+        /* Slurm gives the figures only for memory. */
+        unsigned cpus = node->boot ? node->boot->cpus : 0;
+        const char *why = seen->reason ?: "the scheduler refused its registration";
+        CLEANUP(freep)
+        char *reason = cpus && cpus < seen->cpus
+                           ? xasprintf("%s (it has %u of %u CPUs)", why, cpus, seen->cpus)
+                           : xstrdup(why);
         node_failed(model, node, "boot", reason);
         node_report(node, INCIDENT_INVALID, "boot", reason, node->word.asked_usec);
     }

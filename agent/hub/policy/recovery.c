@@ -99,7 +99,7 @@ static bool agent_confirms(const struct node *node, int64_t now_usec)
 static bool is_anothers(const struct node *node)
 {
     bool refused = node->incident.kind == INCIDENT_INVALID && node->reason &&
-                   after_prefix(node->reason, node->incident.reason);
+                   after_prefix(node->incident.reason, node->reason);
     return node_is_out(node) && !node_is_own(node) && !refused;
 }
 
