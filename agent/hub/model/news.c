@@ -138,11 +138,14 @@ static void hear_hub(struct model *model, struct node *node, const struct event 
         hear_vm_gone(node, event, now.usec);
     if (event->kind == EVENT_POWER_FAILED && json_is_true(json_object_get(event->data, "final")))
         hear_power_failure(model, node, event, now.usec);
+    /* The hub may miss the whole power cycle, and the next VM must not find its name in use. */
+    int64_t at_usec = now.usec - (now.wall_usec - event->at_usec);
+    if (event->kind == EVENT_SUSPEND && node->boot && node->boot->admitted_usec < at_usec)
+        boot_transition(node->boot, BOOT_ON_NODE_OFF, now.usec);
     if (event->kind == EVENT_RESUME) {
         replace_string(&node->failure, NULL);
         /* A failure that was reported before is that of an earlier power-up. */
-        if (node->incident.kind != INCIDENT_NOTICE &&
-            node->incident.heard_usec < now.usec - (now.wall_usec - event->at_usec))
+        if (node->incident.kind != INCIDENT_NOTICE && node->incident.heard_usec < at_usec)
             incident_transition(&node->incident, INCIDENT_ON_END, now.usec);
     }
 }

@@ -411,6 +411,14 @@ static void a_notice_never_takes_down_a_later_vm(UNUSED void **state)
     assert_false(takes_out());
 }
 
+static void a_suspend_ends_the_boot_before_it_though_no_poll_saw_it(UNUSED void **state)
+{
+    hear(EVENT_SUSPEND, 150, "{}");
+    assert_non_null(node_live_boot(second));
+    hear(EVENT_SUSPEND, 0, "{}");
+    assert_null(node_live_boot(second));
+}
+
 static void a_node_that_one_listing_lacked_keeps_its_boot(UNUSED void **state)
 {
     list_nodes((struct scheduler_node){0});
@@ -520,6 +528,7 @@ int main(void)
         RUNNING(only_notices_that_end_the_vm_count),
         RUNNING(a_notice_that_is_past_or_withdrawn_counts_for_nothing),
         RUNNING(a_notice_never_takes_down_a_later_vm),
+        RUNNING(a_suspend_ends_the_boot_before_it_though_no_poll_saw_it),
         RUNNING(a_node_that_one_listing_lacked_keeps_its_boot),
         RUNNING(jobs_move_before_a_notices_time_if_the_agent_then_speaks),
         RUNNING(an_administrators_word_beats_the_plan),
