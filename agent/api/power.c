@@ -1,5 +1,7 @@
 #include "api/power.h"
 
+#include "base/hostlist.h"
+
 const char *const vm_verb_names[] = {"create", "start", "resume",  "reset",
                                      "delete", "stop",  "suspend", NULL};
 
@@ -41,15 +43,20 @@ static int check_program(struct config *config, const char *key, const struct st
     return 0;
 }
 
+int power_check_programs(struct config *config, const struct power_config *power, bool resumes,
+                         struct error *err)
+{
+    bool exec = strcaseeq(power->provider, "exec");
+    if (check_program(config, "resume", &power->resume, exec, resumes, err) < 0 ||
+        check_program(config, "suspend", &power->suspend, exec, true, err) < 0)
+        return -EINVAL;
+    return check_program(config, "resume_fail", &power->resume_fail, exec, false, err);
+}
+
 int power_config_read(struct config *config, struct power_config *ret, struct error *err)
 {
     int r = config_read(config, &power_section, NULL, ret, err);
-    if (r < 0)
-        return r;
-    bool exec = strcaseeq(ret->provider, "exec");
-    if ((r = check_program(config, "resume", &ret->resume, exec, true, err)) < 0 ||
-        (r = check_program(config, "suspend", &ret->suspend, exec, true, err)) < 0 ||
-        (r = check_program(config, "resume_fail", &ret->resume_fail, exec, false, err)) < 0)
+    if (r < 0 || (r = power_check_programs(config, ret, true, err)) < 0)
         return r;
     if (ret->reconcile_usec < USEC_PER_SEC)
         return config_error(config, "power", NULL, "reconcile", err,
@@ -58,4 +65,77 @@ int power_config_read(struct config *config, struct power_config *ret, struct er
         return config_error(config, "power", NULL, "request_lifetime", err,
                             "request_lifetime is too short; give at least 1s");
     return 0;
+}
+
+const char *const on_suspend_names[] = {"delete", "stop", "suspend", NULL};
+
+static int add_nodes(struct power_cloud *cloud, struct nodeset *set, const struct strv *hostlists,
+                     struct strv *names, struct error *err)
+{
+    STRV_FOREACH(hostlist, hostlists)
+        if (hostlist_expand(hostlist, names, err) < 0)
+            return -EINVAL;
+    if (!names->count)
+        return error_set(err, -EINVAL, "no nodes are given; add a line such as nodes = n[1-8]");
+    STRV_FOREACH(name, names) {
+        const struct nodeset *other = map_put(&cloud->nodes, name, set);
+        if (other && other != set)
+            return error_set(err, -EINVAL, "%s is also in [nodeset %s]; keep it in one", name,
+                             other->name);
+    }
+    return 0;
+}
+
+static int read_nodeset(struct power_cloud *cloud, struct config *config, const char *name,
+                        struct error *err)
+{
+    const struct power_provider *provider = cloud->provider;
+    CLEANUP(freep) struct nodeset_keys *given = xcalloc(1, provider->nodeset_section->size);
+    int r = config_read(config, provider->nodeset_section, name, given, err);
+    if (r < 0)
+        return r;
+    struct nodeset *set = NEW(struct nodeset);
+    map_put(&cloud->sets, name, set);
+    set->name = cloud->sets.last->key;
+    set->on_suspend = VM_DELETE + given->on_suspend;
+    CLEANUP(strv_done) struct strv nodes = {0};
+    const char *faulty = add_nodes(cloud, set, &given->nodes, &nodes, err) < 0
+                             ? "nodes"
+                             : provider->add_nodeset(cloud->self, set, given, &nodes, err);
+    return faulty ? config_error(config, "nodeset", name, faulty, err, "[nodeset %s]: %s", name,
+                                 err->text)
+                  : 0;
+}
+
+int power_cloud_open(const struct power_provider *provider, sd_event *loop, struct config *config,
+                     char *const *cluster, struct power_cloud *ret, struct error *err)
+{
+    *ret = (struct power_cloud){.provider = provider};
+    int r = provider->create(loop, config, cluster, &ret->self, err);
+    if (r < 0)
+        return r;
+    CLEANUP(strv_done) struct strv names = {0};
+    config_names(config, "nodeset", &names);
+    if (!names.count)
+        return config_error(config, "power", NULL, "provider", err,
+                            "provider = %s has no nodes; add a [nodeset NAME] section",
+                            provider->name);
+    STRV_FOREACH(name, &names)
+        if ((r = read_nodeset(ret, config, name, err)) < 0)
+            return r;
+    return 0;
+}
+
+static void nodeset_free(void *set)
+{
+    strv_done(&((struct nodeset *)set)->placements);
+    free(set);
+}
+
+void power_cloud_done(struct power_cloud *cloud)
+{
+    if (cloud->self)
+        cloud->provider->destroy(TAKE(cloud->self));
+    map_done(&cloud->nodes, NULL);
+    map_done(&cloud->sets, nodeset_free);
 }

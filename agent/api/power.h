@@ -1,9 +1,10 @@
-/* The [power] section, and what the hub asks of a cloud that it makes VMs in.
+/* The [power] and [nodeset] sections, and what the hub asks of a cloud that it makes VMs in.
  *
  * A provider knows one API and keeps no queue: the hub decides what to send, when, and what to try
- * again. Every call on the loop returns at once and ends later in one call of done. */
+ * again. Every call returns at once, and ends later, from the loop, in one call of done. */
 #pragma once
 
+#include "base/map.h"
 #include "config/config.h"
 #include "io/loop.h"
 
@@ -19,8 +20,17 @@ extern const struct config_section power_section;
 
 /* Reads [power], and checks that its keys fit together. */
 int power_config_read(struct config *config, struct power_config *ret, struct error *err);
+/* The part of that which is about the site's programs. Only whoever resumes needs that program. */
+int power_check_programs(struct config *config, const struct power_config *power, bool resumes,
+                         struct error *err);
 
-enum vm_verb { VM_CREATE, VM_START, VM_WAKE, VM_RESET, VM_DELETE, VM_STOP, VM_SUSPEND };
+static inline bool power_names_cloud(const struct power_config *config)
+{
+    return config->provider && !strcaseeq(config->provider, "exec");
+}
+
+enum vm_verb { VM_CREATE, VM_START, VM_RESUME, VM_RESET, VM_DELETE, VM_STOP, VM_SUSPEND };
+#define VM_VERB_COUNT (VM_SUSPEND + 1)
 extern const char *const vm_verb_names[]; /* ended by NULL */
 
 static inline bool vm_verb_boots(enum vm_verb verb)
@@ -28,42 +38,81 @@ static inline bool vm_verb_boots(enum vm_verb verb)
     return verb < VM_DELETE;
 }
 
-#define NODESET_ZONE_LIMIT 32
+/* A location is where a VM lives, in the provider's words: "PROJECT/ZONE", say. The hub only
+ * compares locations, and shows people what follows the last '/' as the zone. */
+static inline const char *location_zone(const char *location)
+{
+    return basename(location);
+}
+
+#define PLACEMENT_LIMIT 32
 
 /* Nodes whose VMs are made alike. */
 struct nodeset {
-    const char *name, *project;
-    struct strv zones;       /* in order of preference */
+    const char *name;
     enum vm_verb on_suspend; /* VM_DELETE, VM_STOP or VM_SUSPEND */
+    /* The ways to make a VM, in order of preference, each given as its location. Two may share a
+     * location, and differ in what only the provider knows, such as the template. */
+    struct strv placements;
+    void *detail; /* the provider's */
 };
 
-enum vm_state { VM_ABSENT, VM_STARTING, VM_RUNNING, VM_STOPPING, VM_STOPPED, VM_SUSPENDED };
+/* The keys of [nodeset NAME] that every cloud has. A provider's struct of keys begins with this
+ * one, and its table with NODESET_KEYS. */
+struct nodeset_keys {
+    struct strv nodes;
+    int on_suspend;
+};
+extern const char *const on_suspend_names[];
+#define NODESET_KEYS                                           \
+    CONFIG_KEY(struct nodeset_keys, nodes, NULL, config_list), \
+        CONFIG_CHOICE(struct nodeset_keys, on_suspend, "delete", on_suspend_names)
 
-#define VM_TEXT_SIZE 128
+enum vm_state {
+    VM_UNKNOWN, /* no provider reports this */
+    VM_STARTING,
+    VM_RUNNING,
+    VM_STOPPING, /* also while it is deleted or suspended: it may still run jobs */
+    VM_STOPPED,
+    VM_SUSPENDED,
+    VM_GONE, /* for good: no other VM ever has its id */
+};
 
-struct vm {
-    char name[NAME_LIMIT + 1], project[VM_TEXT_SIZE], zone[VM_TEXT_SIZE], id[VM_TEXT_SIZE];
+/* What its labels say. */
+enum vm_owner {
+    VM_FOREIGN,
+    VM_AMBIGUOUS, /* this cluster's label, in a form that another cluster's name could give too */
+    VM_OURS,
+};
+
+#define VM_TEXT_SIZE 200
+
+/* A VM as the cloud showed it. */
+struct vm_info {
+    char name[NAME_LIMIT + 1]; /* of its node; not unique */
+    char id[VM_TEXT_SIZE], location[VM_TEXT_SIZE];
     enum vm_state state;
-    bool ours;            /* it has this cluster's label */
-    int64_t started_usec; /* wall clock; 0 if not known */
+    enum vm_owner owner;
+    int64_t started_usec; /* when it was last created or started, by the cloud's clock; or 0 */
 };
-
-static inline bool vm_is_live(const struct vm *vm)
-{
-    return vm->state == VM_STARTING || vm->state == VM_RUNNING;
-}
 
 /* Copies text, which may be NULL, into one of the arrays of a VM or an order. */
 #define VM_SET(field, text) snprintf(field, sizeof(field), "%s", (const char *){text} ?: "")
 
-/* One change to VMs of one zone, safe to repeat under its id. Only VM_CREATE has several names. */
+/* One change to VMs of one location, safe to repeat under its id. */
 struct vm_order {
     char id[37]; /* a UUID */
     enum vm_verb verb;
-    const struct nodeset *set; /* NULL for a VM that belongs to none */
-    char project[VM_TEXT_SIZE], zone[VM_TEXT_SIZE];
+    char location[VM_TEXT_SIZE];
     struct strv names;
-    size_t at_least; /* with fewer than this, make none */
+    struct strv ids; /* one for each name, and none for VM_CREATE. No other VM may be touched. */
+
+    /* For VM_CREATE. An order from before a restart is only followed, and lacks these. */
+    const struct nodeset *set;
+    unsigned placement;
+    size_t at_least; /* fewer are of no use; the hub deletes them if the cloud makes them */
+
+    char *note; /* the provider's, between its calls; the hub frees it, and does not save it */
 };
 
 enum power_fault {
@@ -74,52 +123,86 @@ enum power_fault {
     POWER_QUOTA,
     POWER_CONFLICT, /* the name is taken, or the VM is not in the state that was assumed */
     POWER_NOT_FOUND,
-    POWER_PARTIAL, /* a listing that lacks some zones */
+    POWER_PARTIAL, /* a listing that lacks some locations */
+    POWER_PENDING, /* an order that has not ended */
     POWER_ERROR,
 };
 
 struct power_result {
     enum power_fault fault;
-    const char *reason;    /* of the fault, in the cloud's words */
-    const char *operation; /* send, find: what to follow. follow: not NULL while it still runs */
+    const char *reason; /* of the fault, in the cloud's words */
+};
+
+/* How an order ended for one of its VMs. It says nothing of the VM's state now. */
+struct vm_outcome {
+    size_t index; /* in the order's names */
+    struct power_result result;
+    /* Only from VM_CREATE. With POWER_OK, the VM that this order made, of which the id is enough.
+     * With POWER_CONFLICT, the one that has the name, if known. Otherwise NULL, or a failed VM
+     * that the cloud left behind. */
+    const struct vm_info *vm;
 };
 
 typedef void power_done_fn(const struct power_result *result, void *arg);
-typedef void power_vm_fn(const struct vm *vm, void *arg);
+typedef void power_vm_fn(const struct vm_info *vm, void *arg);
+typedef void power_outcome_fn(const struct vm_outcome *outcome, void *arg);
+
+/* For a cloud that signs its VMs' identities. */
+struct power_identity {
+    /* Checks the token, and calls each with the VM that it names, its started_usec set to when it
+     * was signed. POWER_UNSURE if it cannot be checked just now. May end at once. */
+    void (*verify)(void *self, const char *token, const char *audience, power_vm_fn *each,
+                   power_done_fn *done, void *arg);
+};
 
 struct power_provider {
     const char *name;
-    size_t order_limit;    /* VMs in one order */
-    size_t creates_limit;  /* orders to create that may run at once */
-    size_t creating_limit; /* VMs in all of those */
+    size_t batch_limit[VM_VERB_COUNT]; /* VMs in one order; 0 counts as 1 */
+    size_t creates_limit;              /* orders to create that may run at once */
+    size_t creating_limit;             /* VMs in all of those */
+    const struct config_section *nodeset_section;
+    const struct power_identity *identity; /* optional */
 
     /* *cluster is read at each call, and is set before the first. -EINVAL is bad configuration. */
     int (*create)(sd_event *loop, struct config *config, char *const *cluster, void **ret,
                   struct error *err);
     void (*destroy)(void *self); /* cancels what is under way, without calling done */
 
-    const struct nodeset *(*nodeset_of)(void *self, const char *node); /* or NULL */
+    /* Fills in the set's placements and detail from its keys, which last only for this call.
+     * Returns NULL, or the key that is at fault. */
+    const char *(*add_nodeset)(void *self, struct nodeset *set, const void *keys,
+                               const struct strv *nodes, struct error *err);
 
-    /* This cluster's VMs. After a fault, each may have been called for some of them. */
+    /* The VMs that are not VM_FOREIGN. It may lag, and lack any of them. After a fault, each may
+     * have been called for some. */
     void (*list)(void *self, power_vm_fn *each, power_done_fn *done, void *arg);
-    /* The VM with that project, zone and name, whoever's it is; VM_ABSENT if there is none. */
-    void (*get)(void *self, const struct vm *where, power_vm_fn *each, power_done_fn *done,
+    /* Reads, without lag, the VM with where's id and any VM with its name and location, whoever's
+     * they are. The id may be empty. Succeeding without a call for that id says that it is gone, so
+     * a cloud that cannot be sure yet gives POWER_UNSURE. */
+    void (*get)(void *self, const struct vm_info *where, power_vm_fn *each, power_done_fn *done,
                 void *arg);
 
-    /* The order must last until done is called. */
-    void (*send)(void *self, const struct vm_order *order, power_done_fn *done, void *arg);
-    /* Whether an order that was sent arrived: POWER_NOT_FOUND if it did not. */
-    void (*find)(void *self, const struct vm_order *order, power_done_fn *done, void *arg);
-    /* Waits a while for the operation, if it is not NULL. Once a create has ended, calls each for
-     * every VM that has one of its names; the fault is then about those that it did not make. */
-    void (*follow)(void *self, const struct vm_order *order, const char *operation,
-                   power_vm_fn *each, power_done_fn *done, void *arg);
-    /* Prints the request that send would make, also after a fault. May end at once. */
-    void (*print)(void *self, const struct vm_order *order, FILE *out, power_done_fn *done,
-                  void *arg);
-
-    /* Checks a signed identity, and calls each with the VM that it names, its started_usec set
-     * to when it was signed. POWER_UNSURE if it cannot be checked just now. May end at once. */
-    void (*verify)(void *self, const char *token, const char *audience, power_vm_fn *each,
-                   power_done_fn *done, void *arg);
+    /* The order lasts until done is called. POWER_OK: it is to be followed. After POWER_THROTTLED
+     * it may be sent again; after POWER_UNSURE, follow tells. Any other fault is every VM's. */
+    void (*send)(void *self, struct vm_order *order, power_done_fn *done, void *arg);
+    /* Waits a while for the order, which it can find without the note. POWER_OK: it has ended, and
+     * each was called once for every VM. POWER_PENDING: it runs. POWER_NOT_FOUND: it never arrived.
+     * Any other fault is that of this call, not of the order. */
+    void (*follow)(void *self, struct vm_order *order, power_outcome_fn *each, power_done_fn *done,
+                   void *arg);
+    /* For --dry-run: prints what send would send, also after a fault. May end at once. */
+    void (*print)(void *self, struct vm_order *order, FILE *out, power_done_fn *done, void *arg);
 };
+
+/* A provider at work, with the node sets of the configuration. */
+struct power_cloud {
+    const struct power_provider *provider;
+    void *self;
+    struct map sets;  /* struct nodeset, by name */
+    struct map nodes; /* the same, by node */
+};
+
+/* *ret needs power_cloud_done() after an error too. -EINVAL is bad configuration. */
+int power_cloud_open(const struct power_provider *provider, sd_event *loop, struct config *config,
+                     char *const *cluster, struct power_cloud *ret, struct error *err);
+void power_cloud_done(struct power_cloud *cloud);

@@ -7,6 +7,7 @@
 #include "base/hostlist.h"
 #include "cli/cli.h"
 #include "cli/power_providers.h"
+#include "cli/providers.h"
 #include "config/hub.h"
 #include "hub/power/disk.h"
 #include "io/log.h"
@@ -165,20 +166,32 @@ static int hand_over(const struct invocation *call)
     return fail(&err, EXIT_FAILURE);
 }
 
+/* A slip in muster.conf must not stop boots or leak VMs, so it only warns of what it can spare. */
+static int read_config(struct invocation *call, const char *path, const struct provider **ret,
+                       struct error *err)
+{
+    CLEANUP(strv_done) struct strv faults = {0};
+    int r = cli_load_config_tolerant(path, &call->config, err);
+    if (r < 0)
+        return r;
+    config_read_tolerant(call->config, &power_section, NULL, &call->power, &faults);
+    STRV_FOREACH(fault, &faults)
+        log_warning("%s", fault);
+    if (!call->power.provider)
+        return error_set(err, -EINVAL,
+                         "%s names no power provider; set [power] provider to exec or gce",
+                         config_file(call->config));
+    r = power_check_programs(call->config, &call->power, call->request.verb == POWER_RESUME, err);
+    return r < 0 ? r : provider_find(call->config, PROVIDER_POWER, call->power.provider, ret, err);
+}
+
 static int carry_out(struct invocation *call, const char *config_path)
 {
     struct error err;
-    const struct power_provider *provider;
-    if (cli_load_config_tolerant(config_path, &call->config, &err) < 0 ||
-        power_config_read(call->config, &call->power, &err) < 0 ||
-        power_providers_find(call->config, &provider, &err) < 0)
+    const struct provider *provider;
+    if (read_config(call, config_path, &provider, &err) < 0)
         return fail(&err, EXIT_USAGE);
-    if (!call->power.provider) {
-        error_format(&err, "%s names no power provider; set [power] provider to exec or gce",
-                     config_file(call->config));
-        return fail(&err, EXIT_USAGE);
-    }
-    if (!provider)
+    if (!provider->power)
         return run_program(call);
 
     if (hostlist_expand(call->arguments[0], &call->request.nodes, &err) < 0)
@@ -189,7 +202,7 @@ static int carry_out(struct invocation *call, const char *config_path)
         read_jobs(&call->request);
     if (!call->dry_run)
         return hand_over(call);
-    int r = power_dry_run(call->config, provider, &call->request, &err);
+    int r = power_dry_run(call->config, provider->power, &call->request, &err);
     return r < 0 ? cli_fail(&err, r == -EINVAL ? EXIT_USAGE : EXIT_FAILURE) : EXIT_SUCCESS;
 }
 

@@ -1,129 +1,135 @@
-/* --dry-run with a cloud provider: the hub's own planning, on a table that lasts for one step. */
+/* --dry-run with a cloud provider: the hub's own planning, on a fleet that lasts for one step. */
 #include "cli/power_providers.h"
 #include "cli/providers.h"
 #include "hub/power/power.h"
 #include "io/log.h"
 
-struct rehearsal {
+struct dry_run {
     sd_event *loop;
-    char *cluster;
-    struct power_table table;
+    struct model model;
+    struct fleet fleet;
     struct moment now;
     bool answered;
     struct error failure; /* the latest */
-    bool failed_nodes;
 };
 
-static void rehearsal_done(struct rehearsal *rehearsal)
+static void dry_run_done(struct dry_run *run)
 {
-    if (rehearsal->table.provider_self)
-        rehearsal->table.provider->destroy(rehearsal->table.provider_self);
-    power_table_done(&rehearsal->table);
-    free(rehearsal->cluster);
-    sd_event_unref(rehearsal->loop);
+    power_cloud_done(&run->fleet.cloud);
+    fleet_done(&run->fleet);
+    model_done(&run->model);
+    sd_event_unref(run->loop);
 }
 
-static void await(struct rehearsal *rehearsal)
+static void await(struct dry_run *run)
 {
-    while (!rehearsal->answered && sd_event_run(rehearsal->loop, UINT64_MAX) >= 0)
+    while (!run->answered && sd_event_run(run->loop, UINT64_MAX) >= 0)
         continue;
-    rehearsal->answered = false;
+    run->answered = false;
 }
 
-static void on_facts(const struct scheduler_facts *facts, void *rehearsal)
+static void on_facts(const struct scheduler_facts *facts, void *run)
 {
-    replace_string(&((struct rehearsal *)rehearsal)->cluster, facts->cluster);
+    replace_string(&((struct dry_run *)run)->model.cluster_name, facts->cluster);
 }
 
 static void on_described(const char *failure, void *arg)
 {
-    struct rehearsal *rehearsal = arg;
-    rehearsal->answered = true;
+    struct dry_run *run = arg;
+    run->answered = true;
     if (failure)
-        error_format(&rehearsal->failure, "%s", failure);
+        error_format(&run->failure, "%s", failure);
 }
 
-static int learn_cluster(struct rehearsal *rehearsal, struct config *config, struct error *err)
+static int learn_cluster(struct dry_run *run, struct config *config, struct error *err)
 {
     struct cluster_config cluster;
     if (config_read(config, &cluster_section, NULL, &cluster, err) < 0)
         return -EINVAL;
-    if ((rehearsal->cluster = xstrdup(cluster.name)))
+    if ((run->model.cluster_name = xstrdup(cluster.name)))
         return 0;
     const struct scheduler *scheduler;
     void *self;
     if (schedulers_find(config, &scheduler, err) < 0 ||
-        scheduler->create(rehearsal->loop, config, &self, err) < 0)
+        scheduler->create(run->loop, config, &self, err) < 0)
         return -EINVAL;
-    scheduler->describe(self, on_facts, on_described, rehearsal);
-    await(rehearsal);
+    scheduler->describe(self, on_facts, on_described, run);
+    await(run);
     scheduler->destroy(self);
-    return rehearsal->cluster
+    return run->model.cluster_name
                ? 0
                : error_set(err, -EIO, "the cluster's name is not known (%s); set [cluster] name",
-                           rehearsal->failure.text);
+                           run->failure.text);
 }
 
-static void on_vm(const struct vm *vm, void *arg)
+static void on_vm(const struct vm_info *vm, void *arg)
 {
-    struct rehearsal *rehearsal = arg;
-    power_node_seen(&rehearsal->table, power_node_add(&rehearsal->table, vm->name), vm,
-                    rehearsal->now.usec);
+    struct dry_run *run = arg;
+    vm_listed(&run->fleet, vm, run->now.usec, run->now.usec);
 }
 
 static void on_done(const struct power_result *result, void *arg)
 {
-    struct rehearsal *rehearsal = arg;
-    rehearsal->answered = true;
+    struct dry_run *run = arg;
+    run->answered = true;
     if (result->fault != POWER_OK)
-        error_format(&rehearsal->failure, "%s", result->reason);
+        error_format(&run->failure, "%s", result->reason);
 }
 
-static void on_event(struct event *event, void *rehearsal)
+/* Returns whether some node would fail. */
+static bool plan(struct dry_run *run, const struct power_request *request)
 {
-    if (streq(json_get_string(event->data, "class"), "error"))
-        ((struct rehearsal *)rehearsal)->failed_nodes = true; /* the log has said why */
-    json_decref(event->data);
+    provisioning_hear(&run->fleet, request, run->now);
+    fleet_listed(&run->fleet, &(struct power_result){0}, run->now.usec);
+    STRV_FOREACH(name, &request->nodes) {
+        struct node *node = fleet_node(&run->fleet, name);
+        node->power = request->verb == POWER_RESUME ? NODE_BOOTING : NODE_STOPPING;
+        node->word.asked_usec = run->now.usec;
+    }
+    struct power_plan planned = power_plan(&run->fleet, SIZE_MAX, run->now);
+    power_name_orders(&planned);
+    bool fails = false;
+    for (struct outgoing *outgoing; (outgoing = model_take_outgoing(&run->model));) {
+        if (outgoing->note)
+            log_warning("%s", outgoing->note);
+        fails |= streq(json_get_string(outgoing->event.data, "class"), "error");
+        outgoing_free(outgoing);
+    }
+    return fails;
 }
 
 int power_dry_run(struct config *config, const struct power_provider *provider,
                   const struct power_request *request, struct error *err)
 {
-    CLEANUP(rehearsal_done) struct rehearsal rehearsal = {.now = power_now()};
-    struct power_table *table = &rehearsal.table;
-    *table = (struct power_table){.provider = provider, .emit = on_event, .arg = &rehearsal};
+    static const struct hub_settings settings = {0};
+    CLEANUP(dry_run_done) struct dry_run run = {.model.settings = &settings, .now = hub_now()};
+    struct power_cloud *cloud = &run.fleet.cloud;
+    model_init(&run.model, run.now.usec);
+    fleet_init(&run.fleet, &run.model);
     int r;
-    if ((r = loop_new(&rehearsal.loop, err)) < 0 ||
-        (r = power_config_read(config, &table->config, err)) < 0 ||
-        (r = provider->create(rehearsal.loop, config, &rehearsal.cluster, &table->provider_self,
-                              err)) < 0 ||
-        (r = learn_cluster(&rehearsal, config, err)) < 0)
+    if ((r = loop_new(&run.loop, err)) < 0 ||
+        (r = power_config_read(config, &run.fleet.config, err)) < 0 ||
+        (r = power_cloud_open(provider, run.loop, config, &run.model.cluster_name, cloud, err)) <
+            0 ||
+        (r = learn_cluster(&run, config, err)) < 0)
         return r;
 
-    power_table_request(table, request, rehearsal.now);
-    provider->list(table->provider_self, on_vm, on_done, &rehearsal);
-    await(&rehearsal);
-    table->listed_usec = table->surveyed_usec = rehearsal.now.usec;
-    struct power_node *node;
-    MAP_FOREACH(node, &table->nodes) {
-        node->power = request->verb == POWER_RESUME ? NODE_BOOTING : NODE_STOPPING;
-        node->looked_usec = rehearsal.now.usec;
+    provider->list(cloud->self, on_vm, on_done, &run);
+    await(&run);
+    bool fails = plan(&run, request);
+    FLEET_FOREACH_ORDER(order, &run.fleet)
+    {
+        provider->print(cloud->self, &order->sent, stdout, on_done, &run);
+        await(&run);
     }
-    power_plan(table, SIZE_MAX, rehearsal.now);
-
-    const struct power_order *order;
-    MAP_FOREACH(order, &table->orders) {
-        provider->print(table->provider_self, &order->order, stdout, on_done, &rehearsal);
-        await(&rehearsal);
-    }
-    if (*rehearsal.failure.text)
+    if (*run.failure.text)
         return error_set(err, -EIO,
                          "the cloud could not be read, so this leaves out what its VMs and "
                          "templates would change: %s",
-                         rehearsal.failure.text);
-    if (rehearsal.failed_nodes)
+                         run.failure.text);
+    if (fails)
         return error_set(err, -ENOENT, "some nodes would fail");
-    if (!table->orders.count)
+    if (TAILQ_EMPTY(&run.fleet.orders))
         log_info("no request would be sent now");
     return 0;
 }

@@ -3,29 +3,15 @@
 #include "cli/providers.h"
 #include "hub/power/power.h"
 
-int power_providers_find(struct config *config, const struct power_provider **ret,
-                         struct error *err)
-{
-    struct power_config power;
-    int r = power_config_read(config, &power, err);
-    const struct provider *found = NULL;
-    if (r >= 0 && power.provider)
-        r = provider_find(config, PROVIDER_POWER, power.provider, &found, err);
-    *ret = found ? found->power : NULL;
-    return r;
-}
-
 static int create(struct hub *hub, void **ret, struct error *err)
 {
-    const struct power_provider *provider;
-    int r = power_providers_find(hub->config, &provider, err);
-    return r < 0 || !provider ? r : power_create(hub, provider, ret, err);
+    struct power_config power;
+    const struct provider *provider;
+    int r = power_config_read(hub->config, &power, err);
+    if (r < 0 || !power_names_cloud(&power) ||
+        (r = provider_find(hub->config, PROVIDER_POWER, power.provider, &provider, err)) < 0)
+        return r;
+    return power_create(hub, provider->power, ret, err);
 }
 
-const struct hub_module power_module = {
-    .create = create,
-    .destroy = power_destroy,
-    .polled = power_nodes_seen,
-    .command = power_command,
-    .status = power_status,
-};
+const struct hub_module power_module = POWER_MODULE(create);

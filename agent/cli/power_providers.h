@@ -3,12 +3,9 @@
 
 #include "api/power.h"
 #include "hub/hub.h"
-#include "hub/power/request.h"
+#include "proto/power.h"
 
-/* The one that [power] provider names. *ret is NULL if that is exec, or is not set. */
-int power_providers_find(struct config *config, const struct power_provider **ret,
-                         struct error *err);
-
+/* With the one that [power] provider names, unless that is exec. */
 extern const struct hub_module power_module;
 
 /* Prints the first requests that the hub would make to the cloud, given the VMs that are there now

@@ -1,4 +1,5 @@
 #include "config/hub.h"
+#include "api/power.h"
 #include "doctor/examine.h"
 #include "proto/local.h"
 #include "providers/slurm/gate/settings.h"
@@ -20,6 +21,12 @@ static void read_gate(struct doctor *doctor)
     }
 }
 
+static bool hub_makes_vms(const struct doctor *doctor)
+{
+    struct power_config power;
+    return power_config_read(doctor->config, &power, NULL) >= 0 && power_names_cloud(&power);
+}
+
 void examine_hub_begin(struct doctor *doctor)
 {
     struct hub_settings hub;
@@ -36,7 +43,10 @@ void examine_hub_begin(struct doctor *doctor)
     JSON_AUTO json_t *request = must(json_pack("{ss}", "command", "status"));
     if (local_call(hub.socket, request, STATUS_TIMEOUT_USEC, &doctor->hub_status, &err) < 0)
         DOCTOR_FINDING(doctor, "hub_down", DOCTOR_FAIL, .found = err.text,
-                       .cost = "Jobs start as they would without Muster, and nothing is recorded.",
+                       .cost = hub_makes_vms(doctor)
+                                   ? "No node boots and no VM is deleted, since the hub makes them."
+                                   : "Jobs start as they would without Muster, and nothing is "
+                                     "recorded.",
                        .fix = "systemctl restart muster-hub");
 }
 
@@ -89,8 +99,10 @@ static void examine_problems(struct doctor *doctor)
                            .fix = "sinfo -R; muster report --since 1h");
         else
             DOCTOR_FINDING(doctor, "hub_problem", DOCTOR_WARN, .found = found,
-                           .cost = "Until it is mended, jobs may start as they would without "
-                                   "Muster, or go unrecorded.",
+                           .cost = hub_makes_vms(doctor)
+                                       ? "Until it is mended, nodes may not boot, or VMs may stay."
+                                       : "Until it is mended, jobs may start as they would without "
+                                         "Muster, or go unrecorded.",
                            .fix = SEE_THE_LOG);
     }
 }

@@ -4,11 +4,13 @@ groups:
     rules:
       - alert: MusterHubDown
         expr: up{job="muster"} == 0
-        for: 5m
-        labels: {severity: warning}
+        for: 2m
+        labels: {severity: critical}
         annotations:
           summary: The hub on {{ $labels.instance }} does not answer
-          description: Jobs still start, by the scheduler's pass. See journalctl -u muster-hub.
+          description: >-
+            If this hub makes the VMs ([power] provider = gce), no node boots and no VM is deleted.
+            Otherwise jobs still start, by the scheduler's pass. See journalctl -u muster-hub.
 
       - alert: MusterStoreFailing
         expr: muster_store_up == 0

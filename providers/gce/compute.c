@@ -32,19 +32,18 @@ static int gce_create(sd_event *loop, struct config *config, char *const *cluste
     return 0;
 }
 
-static const struct nodeset *gce_nodeset_of(void *self, const char *node)
+static const char *gce_add_nodeset(void *self, struct nodeset *set, const void *keys,
+                                   const struct strv *nodes, struct error *err)
 {
-    const struct gce_nodeset *set = map_get(&((struct gce *)self)->config.nodes, node);
-    return set ? &set->base : NULL;
+    return gce_config_add_nodeset(&((struct gce *)self)->config, set, keys, nodes, err);
 }
 
 static void on_listed_instance(struct gce_task *task, const json_t *item)
 {
-    const char *project = task->gce->config.projects.items[task->project];
-    struct vm vm;
-    if (!gce_parse_instance(item, project, *task->gce->cluster, &vm))
+    struct vm_info vm;
+    if (!gce_parse_instance(item, task->project, *task->gce->cluster, &vm))
         task->incomplete = true;
-    else if (vm.ours) /* ownership never rests on the server's filter alone */
+    else if (vm.owner != VM_FOREIGN) /* ownership never rests on the server's filter alone */
         task->each(&vm, task->arg);
 }
 
@@ -57,7 +56,7 @@ static void on_project_listed(struct gce_task *task, const struct gce_fault *fau
         task->fault = *fault;
         task->projects_failed++;
     }
-    if (++task->project < projects) {
+    if (++task->projects_listed < projects) {
         list_project(task);
         return;
     }
@@ -72,13 +71,14 @@ static void on_project_listed(struct gce_task *task, const struct gce_fault *fau
 static void list_project(struct gce_task *task)
 {
     const struct gce *gce = task->gce;
+    replace_string(&task->project, gce->config.projects.items[task->projects_listed]);
     CLEANUP(freep)
     char *filter = gce_filter("labels." GCE_CLUSTER_LABEL, GCE_LABEL_VALUE(*gce->cluster));
     gce_task_list(task,
                   xasprintf("projects/%s/aggregated/instances?%s&returnPartialSuccess=true&fields="
                             "kind,nextPageToken,unreachables,items/*/warning/code,"
                             "items/*/instances(" GCE_INSTANCE_FIELDS ")",
-                            gce->config.projects.items[task->project], filter),
+                            task->project, filter),
                   on_listed_instance, on_project_listed);
 }
 
@@ -90,40 +90,42 @@ static void gce_list(void *self, power_vm_fn *each, power_done_fn *done, void *a
 static void on_got(const struct gce_fault *fault, json_t *body, void *arg)
 {
     struct gce_task *task = arg;
-    struct vm vm = task->vm;
-    if (fault->kind == POWER_NOT_FOUND ||
-        gce_parse_instance(body, task->vm.project, *task->gce->cluster, &vm)) {
+    struct gce_fault outcome = fault->kind == POWER_NOT_FOUND ? (struct gce_fault){0} : *fault;
+    struct vm_info vm;
+    if (gce_parse_instance(body, task->project, *task->gce->cluster, &vm))
         task->each(&vm, task->arg);
-        gce_task_end(task, &(struct gce_fault){0});
-    } else if (body) {
-        gce_task_end(task,
-                     &(struct gce_fault){.kind = POWER_UNSURE, .reason = "the reply is not a VM"});
-    } else {
-        gce_task_end(task, fault);
-    }
+    else if (body)
+        outcome = (struct gce_fault){.kind = POWER_UNSURE, .reason = "the reply is not a VM"};
+    gce_task_end(task, &outcome);
 }
 
-static void gce_get(void *self, const struct vm *where, power_vm_fn *each, power_done_fn *done,
+/* One VM of a zone has the name, so reading that one answers for the id as well. */
+static void gce_get(void *self, const struct vm_info *where, power_vm_fn *each, power_done_fn *done,
                     void *arg)
 {
     struct gce_task *task = gce_task_new(self, each, done, arg);
-    task->vm = *where;
-    task->vm.state = VM_ABSENT;
+    task->project = xstrndup(where->location, strcspn(where->location, "/"));
     CLEANUP(freep)
-    char *path = xasprintf("projects/%s/zones/%s/instances/%s?fields=" GCE_INSTANCE_FIELDS,
-                           where->project, where->zone, where->name);
+    char *path =
+        gce_zone_path(where->location, "instances/%s?fields=" GCE_INSTANCE_FIELDS, where->name);
     gce_api_call(task->gce->api, "GET", path, NULL, on_got, task);
 }
 
 static void on_sent(const struct gce_fault *fault, json_t *operation, void *arg)
 {
     struct gce_task *task = arg;
-    task->operation = xstrdup(json_get_string(operation, "name"));
-    if (operation && is_empty(task->operation))
-        gce_task_end(task, &(struct gce_fault){.kind = POWER_UNSURE,
-                                               .reason = "the reply is not an operation"});
-    else
-        gce_task_end(task, fault);
+    const char *name = json_get_string(operation, "name");
+    struct gce_fault outcome = *fault;
+    if (fault->kind == POWER_CONFLICT && task->order->verb == VM_CREATE) {
+        replace_string(&task->order->note, ""); /* no operation; follow learns who has the names */
+        outcome.kind = POWER_OK;
+    } else if (!is_empty(name)) {
+        replace_string(&task->order->note, name);
+    } else if (operation) {
+        outcome =
+            (struct gce_fault){.kind = POWER_UNSURE, .reason = "the reply is not an operation"};
+    }
+    gce_task_end(task, &outcome);
 }
 
 static json_t *body_of(const struct gce_task *task)
@@ -143,7 +145,7 @@ static void send_now(struct gce_task *task, const struct gce_fault *fault)
     gce_api_call(task->gce->api, gce_order_method(task->order), path, body, on_sent, task);
 }
 
-static void prepare(struct gce_task *task, const struct vm_order *order, gce_step_fn *next)
+static void prepare(struct gce_task *task, struct vm_order *order, gce_step_fn *next)
 {
     task->order = order;
     if (order->verb == VM_CREATE)
@@ -152,7 +154,7 @@ static void prepare(struct gce_task *task, const struct vm_order *order, gce_ste
         next(task, &(struct gce_fault){0});
 }
 
-static void gce_send(void *self, const struct vm_order *order, power_done_fn *done, void *arg)
+static void gce_send(void *self, struct vm_order *order, power_done_fn *done, void *arg)
 {
     prepare(gce_task_new(self, NULL, done, arg), order, send_now);
 }
@@ -161,64 +163,33 @@ static void print_now(struct gce_task *task, const struct gce_fault *fault)
 {
     CLEANUP(freep) char *path = gce_order_path(task->order);
     CLEANUP(freep) char *url = gce_api_url(&task->gce->config, path);
-    fprintf(task->out, "%s %s\n", gce_order_method(task->order), url);
     JSON_AUTO json_t *body = body_of(task);
-    if (body && json_dumpf(body, task->out, JSON_INDENT(2)) == 0)
-        fputc('\n', task->out);
+    CLEANUP(freep) char *text = body ? must(json_dumps(body, JSON_INDENT(2))) : NULL;
+    fprintf(task->out, "%s %s%s%s\n", gce_order_method(task->order), url, text ? "\n" : "  # ",
+            text ? text : task->order->names.items[0]);
     gce_task_end(task, fault);
 }
 
-static void gce_print(void *self, const struct vm_order *order, FILE *out, power_done_fn *done,
-                      void *arg)
+static void gce_print(void *self, struct vm_order *order, FILE *out, power_done_fn *done, void *arg)
 {
     struct gce_task *task = gce_task_new(self, NULL, done, arg);
     task->out = out;
     prepare(task, order, print_now);
 }
 
-/* The operations of a bulk's single VMs may carry the same request id. */
-static void on_found_operation(struct gce_task *task, const json_t *operation)
-{
-    bool bulk = streq(json_get_string(operation, "operationType"), "bulkInsert");
-    if (streq(json_get_string(operation, "clientOperationId"), task->order->id) &&
-        bulk == (task->order->verb == VM_CREATE))
-        replace_string(&task->operation, json_get_string(operation, "name"));
-}
-
-static void on_searched(struct gce_task *task, const struct gce_fault *fault)
-{
-    if (task->operation)
-        gce_task_end(task, &(struct gce_fault){0});
-    else if (fault->kind == POWER_OK)
-        gce_task_end(task, &(struct gce_fault){.kind = POWER_NOT_FOUND});
-    else
-        gce_task_end(task, fault);
-}
-
-/* That a repeated request returns its first operation is not documented, so this asks instead. */
-static void gce_find(void *self, const struct vm_order *order, power_done_fn *done, void *arg)
-{
-    struct gce_task *task = gce_task_new(self, NULL, done, arg);
-    task->order = order;
-    CLEANUP(freep) char *filter = gce_filter("clientOperationId", order->id);
-    gce_task_list(
-        task, xasprintf("projects/%s/zones/%s/operations?%s", order->project, order->zone, filter),
-        on_found_operation, on_searched);
-}
-
 const struct power_provider gce_power_provider = {
     .name = "gce",
-    .order_limit = 5000,
+    .batch_limit = {[VM_CREATE] = 5000},
     .creates_limit = 10,
     .creating_limit = 8000,
+    .nodeset_section = &gce_nodeset_section,
+    .identity = &(const struct power_identity){.verify = gce_verify},
     .create = gce_create,
     .destroy = gce_destroy,
-    .nodeset_of = gce_nodeset_of,
+    .add_nodeset = gce_add_nodeset,
     .list = gce_list,
     .get = gce_get,
     .send = gce_send,
-    .find = gce_find,
     .follow = gce_follow,
     .print = gce_print,
-    .verify = gce_verify,
 };

@@ -3,16 +3,16 @@
 #include <ctype.h>
 
 #include "base/file.h"
-#include "base/hostlist.h"
 
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
 #define NAME_BYTES LOWER "0123456789-"
 #define METADATA_VALUE_LIMIT (256 * 1024)
+#define PROJECT_LIMIT 127
 
-struct nodeset_keys {
-    struct strv nodes, zones, labels, metadata, metadata_file;
+struct gce_nodeset_keys {
+    struct nodeset_keys common;
+    struct strv zones, labels, metadata, metadata_file;
     const char *template, *project;
-    int on_suspend;
 };
 
 static bool is_made_of(const char *text, const char *bytes, size_t limit)
@@ -37,7 +37,7 @@ static int parse_url(const struct config_value *value, struct error *err)
 static int parse_project(const struct config_value *value, struct error *err)
 {
     if (!islower((unsigned char)*value->text) ||
-        !is_made_of(value->text, NAME_BYTES ".:", VM_TEXT_SIZE - 1))
+        !is_made_of(value->text, NAME_BYTES ".:", PROJECT_LIMIT))
         return error_set(err, -EINVAL,
                          "'%s' is not a project id; give the id, such as my-project, and not the "
                          "name or number",
@@ -56,62 +56,38 @@ static const struct config_key gce_keys[] = {
     {0},
 };
 
-static const char *const on_suspend_names[] = {"delete", "stop", "suspend", NULL};
-static const enum vm_verb on_suspend_verbs[] = {VM_DELETE, VM_STOP, VM_SUSPEND};
-
 static const struct config_key nodeset_keys[] = {
-    CONFIG_KEY(struct nodeset_keys, nodes, NULL, config_list),
-    CONFIG_KEY(struct nodeset_keys, template, NULL, config_string),
-    CONFIG_KEY(struct nodeset_keys, project, NULL, parse_project),
-    CONFIG_KEY(struct nodeset_keys, zones, NULL, config_list),
-    CONFIG_CHOICE(struct nodeset_keys, on_suspend, "delete", on_suspend_names),
-    CONFIG_KEY(struct nodeset_keys, labels, NULL, config_list),
-    CONFIG_KEY(struct nodeset_keys, metadata, NULL, config_lines),
-    CONFIG_KEY(struct nodeset_keys, metadata_file, NULL, config_lines),
+    NODESET_KEYS,
+    CONFIG_KEY(struct gce_nodeset_keys, template, NULL, config_string),
+    CONFIG_KEY(struct gce_nodeset_keys, project, NULL, parse_project),
+    CONFIG_KEY(struct gce_nodeset_keys, zones, NULL, config_list),
+    CONFIG_KEY(struct gce_nodeset_keys, labels, NULL, config_list),
+    CONFIG_KEY(struct gce_nodeset_keys, metadata, NULL, config_lines),
+    CONFIG_KEY(struct gce_nodeset_keys, metadata_file, NULL, config_lines),
     {0},
 };
 
 const struct config_section gce_section = {"gce", gce_keys, sizeof(struct gce_settings)};
 const struct config_section gce_nodeset_section = {"nodeset", nodeset_keys,
-                                                   sizeof(struct nodeset_keys)};
+                                                   sizeof(struct gce_nodeset_keys)};
 
-const char *gce_label_value(const char *name, char buffer[GCE_NAME_LIMIT + 1])
+static int check_names(const struct strv *nodes, struct error *err)
 {
-    snprintf(buffer, GCE_NAME_LIMIT + 1, "%s", name);
-    for (char *at = buffer; *at; at++)
-        *at = isalnum((unsigned char)*at) || *at == '_' ? (char)tolower((unsigned char)*at) : '-';
-    return buffer;
-}
-
-static int add_nodes(struct gce_config *gce, struct gce_nodeset *set, const struct strv *lists,
-                     struct error *err)
-{
-    CLEANUP(strv_done) struct strv names = {0};
-    STRV_FOREACH(list, lists)
-        if (hostlist_expand(list, &names, err) < 0)
-            return -EINVAL;
-    if (!names.count)
-        return error_set(err, -EINVAL, "no nodes are given; add a line such as nodes = n[1-8]");
-    STRV_FOREACH(name, &names) {
+    STRV_FOREACH(name, nodes)
         if (!is_resource_name(name))
             return error_set(err, -EINVAL,
                              "a VM cannot be named %s; use up to 63 lower-case letters, digits and "
                              "'-', beginning with a letter",
                              name);
-        const struct gce_nodeset *other = map_put(&gce->nodes, name, set);
-        if (other && other != set)
-            return error_set(err, -EINVAL, "%s is also in [nodeset %s]; keep it in one", name,
-                             other->base.name);
-    }
     return 0;
 }
 
 static int check_zones(const struct strv *zones, struct error *err)
 {
-    if (!zones->count || zones->count > NODESET_ZONE_LIMIT)
+    if (!zones->count || zones->count > PLACEMENT_LIMIT)
         return error_set(err, -EINVAL,
                          "found %zu zones; give 1 to %d, such as zones = us-central1-a",
-                         zones->count, NODESET_ZONE_LIMIT);
+                         zones->count, PLACEMENT_LIMIT);
     STRV_FOREACH(zone, zones) {
         const char *last = strrchr(zone, '-');
         if (!is_resource_name(zone) || !last || last == strchr(zone, '-'))
@@ -121,11 +97,12 @@ static int check_zones(const struct strv *zones, struct error *err)
 }
 
 /* Takes a name, a path from "global/", "regions/" or "projects/" on, or a whole URL. */
-static int set_template(struct gce_nodeset *set, const char *text, struct error *err)
+static int set_template(struct gce_nodeset *set, const char *project, const char *text,
+                        struct error *err)
 {
     if (!text)
         return error_set(err, -EINVAL, "no instance template is given; add template = NAME");
-    const char *rooted = strstr(text, "projects/"), *project = set->base.project;
+    const char *rooted = strstr(text, "projects/");
     if (rooted)
         set->template_path = xstrdup(rooted);
     else if (strchr(text, '/'))
@@ -155,7 +132,8 @@ static int add_labels(json_t *labels, const struct strv *pairs, struct error *er
                              "'%s' is not a label; write KEY=VALUE, each of up to 63 lower-case "
                              "letters, digits, '_' and '-'",
                              pair);
-        if (streq(key, GCE_CLUSTER_LABEL) || streq(key, GCE_NODESET_LABEL))
+        if (streq(key, GCE_CLUSTER_LABEL) || streq(key, GCE_HASH_LABEL) ||
+            streq(key, GCE_NODESET_LABEL))
             return error_set(err, -EINVAL, "Muster sets the label %s itself; remove it", key);
         json_object_set_new(labels, key, json_string(value));
     }
@@ -183,51 +161,35 @@ static int add_metadata(json_t *metadata, const struct strv *pairs, bool from_fi
     return 0;
 }
 
-/* Returns the key that is at fault, or NULL. */
-static const char *fill_nodeset(struct gce_config *gce, struct gce_nodeset *set,
-                                const struct nodeset_keys *keys, struct error *err)
+const char *gce_config_add_nodeset(struct gce_config *config, struct nodeset *set, const void *keys,
+                                   const struct strv *nodes, struct error *err)
 {
-    if (!set->base.project) {
+    const struct gce_nodeset_keys *given = keys;
+    const char *project = given->project ? given->project : config->settings.project;
+    struct gce_nodeset *detail = set->detail = NEW(struct gce_nodeset);
+    *detail = (struct gce_nodeset){.labels = must(json_object()), .metadata = must(json_object())};
+    map_put(&config->sets, set->name, detail);
+    if (!project) {
         error_format(err, "no project is given; add project = ID here or in [gce]");
         return "project";
     }
-    if (add_nodes(gce, set, &keys->nodes, err) < 0)
+    if (check_names(nodes, err) < 0)
         return "nodes";
-    if (check_zones(&keys->zones, err) < 0)
+    if (check_zones(&given->zones, err) < 0)
         return "zones";
-    if (set_template(set, keys->template, err) < 0)
+    if (set_template(detail, project, given->template, err) < 0)
         return "template";
-    if (add_labels(set->labels, &keys->labels, err) < 0)
+    if (add_labels(detail->labels, &given->labels, err) < 0)
         return "labels";
-    if (add_metadata(set->metadata, &keys->metadata, false, err) < 0)
+    if (add_metadata(detail->metadata, &given->metadata, false, err) < 0)
         return "metadata";
-    if (add_metadata(set->metadata, &keys->metadata_file, true, err) < 0)
+    if (add_metadata(detail->metadata, &given->metadata_file, true, err) < 0)
         return "metadata_file";
+    STRV_FOREACH(zone, &given->zones)
+        strv_take(&set->placements, xasprintf("%s/%s", project, zone));
+    if (!strv_contains(&config->projects, project))
+        strv_add(&config->projects, project);
     return NULL;
-}
-
-static int read_nodeset(struct config *config, const char *name, struct gce_config *gce,
-                        struct error *err)
-{
-    struct nodeset_keys keys;
-    int r = config_read(config, &gce_nodeset_section, name, &keys, err);
-    if (r < 0)
-        return r;
-    struct gce_nodeset *set = NEW(struct gce_nodeset);
-    *set = (struct gce_nodeset){
-        .base = {name, keys.project ? keys.project : gce->settings.project, keys.zones,
-                 on_suspend_verbs[keys.on_suspend]},
-        .labels = must(json_object()),
-        .metadata = must(json_object()),
-    };
-    map_put(&gce->sets, name, set);
-    const char *faulty = fill_nodeset(gce, set, &keys, err);
-    if (faulty)
-        return config_error(config, "nodeset", name, faulty, err, "[nodeset %s]: %s", name,
-                            err->text);
-    if (!strv_contains(&gce->projects, set->base.project))
-        strv_add(&gce->projects, set->base.project);
-    return 0;
 }
 
 int gce_config_read(struct config *config, struct gce_config *ret, struct error *err)
@@ -243,15 +205,6 @@ int gce_config_read(struct config *config, struct gce_config *ret, struct error 
     ret->metadata_url = ret->settings.metadata_url
                             ? xstrdup(ret->settings.metadata_url)
                             : xasprintf("http://%s", is_empty(host) ? "169.254.169.254" : host);
-
-    config_names(config, "nodeset", &ret->names);
-    if (!ret->names.count)
-        return config_error(config, "power", NULL, "provider", err,
-                            "provider = gce has no nodes; add a [nodeset NAME] section with nodes, "
-                            "template and zones");
-    STRV_FOREACH(name, &ret->names)
-        if ((r = read_nodeset(config, name, ret, err)) < 0)
-            return r;
     return 0;
 }
 
@@ -267,9 +220,7 @@ static void nodeset_free(void *pointer)
 
 void gce_config_done(struct gce_config *config)
 {
-    map_done(&config->nodes, NULL);
     map_done(&config->sets, nodeset_free);
-    strv_done(&config->names);
     strv_done(&config->projects);
     free(TAKE(config->metadata_url));
 }

@@ -3,9 +3,9 @@
 
 #include "api/power.h"
 #include "base/json.h"
-#include "base/map.h"
 
 #define GCE_CLUSTER_LABEL "muster-cluster"
+#define GCE_HASH_LABEL "muster-cluster-hash"
 #define GCE_NODESET_LABEL "muster-nodeset"
 #define GCE_NAME_LIMIT 63
 
@@ -15,8 +15,8 @@ struct gce_settings {
     unsigned requests_per_second;
 };
 
+/* The detail of a struct nodeset. */
 struct gce_nodeset {
-    struct nodeset base;
     char *template_path; /* "projects/P/global/instanceTemplates/T", or a regional one */
     json_t *labels, *metadata;
 
@@ -27,9 +27,8 @@ struct gce_nodeset {
 struct gce_config {
     struct gce_settings settings;
     char *metadata_url; /* without a path */
-    struct strv names, projects;
-    struct map sets;  /* struct gce_nodeset, by name */
-    struct map nodes; /* the same, by node */
+    struct strv projects;
+    struct map sets; /* struct gce_nodeset, by name */
 };
 
 extern const struct config_section gce_section, gce_nodeset_section;
@@ -38,6 +37,6 @@ extern const struct config_section gce_section, gce_nodeset_section;
 int gce_config_read(struct config *config, struct gce_config *ret, struct error *err);
 void gce_config_done(struct gce_config *config);
 
-/* A name as a label's value: lower case, with '-' for what a label cannot hold. */
-const char *gce_label_value(const char *name, char buffer[GCE_NAME_LIMIT + 1]);
-#define GCE_LABEL_VALUE(name) gce_label_value(name, (char[GCE_NAME_LIMIT + 1]){0})
+/* As add_nodeset of a power provider. A placement is "PROJECT/ZONE". */
+const char *gce_config_add_nodeset(struct gce_config *config, struct nodeset *set, const void *keys,
+                                   const struct strv *nodes, struct error *err);

@@ -1,63 +1,121 @@
+/* Whether the hub could work with this configuration. It only reads, and blocks within the
+ * deadlines of the calls. */
 #include "providers/gce/doctor.h"
 
-#include "providers/gce/check.h"
-#include "providers/gce/config.h"
+#include "providers/gce/compute.h"
+#include "providers/gce/task.h"
 
 #define COST_OF_NO_API "No VM is started or deleted."
 
-static void report_failure(struct doctor *doctor, const struct gce_check *check)
+struct probe {
+    struct doctor *doctor;
+    sd_event *loop;
+    struct power_cloud cloud;
+    bool answered;
+    struct gce_fault fault;
+};
+
+static void probe_done(struct probe *probe)
 {
-    if (check->kind == GCE_CHECK_TOKEN)
+    power_cloud_done(&probe->cloud);
+    sd_event_unref(probe->loop);
+}
+
+static struct gce *probe_open(struct probe *probe)
+{
+    struct error err;
+    if (loop_new(&probe->loop, &err) >= 0 &&
+        power_cloud_open(&gce_power_provider, probe->loop, probe->doctor->config, NULL,
+                         &probe->cloud, &err) >= 0)
+        return probe->cloud.self;
+    doctor_bad_config(probe->doctor, &err);
+    return NULL;
+}
+
+static void on_answer(const struct gce_fault *fault, UNUSED json_t *body, void *arg)
+{
+    struct probe *probe = arg;
+    probe->answered = true;
+    probe->fault = *fault;
+}
+
+/* Returns the failure, or NULL. */
+static const char *try_reading(struct probe *probe, struct gce *gce, const char *path)
+{
+    probe->answered = false;
+    gce_api_call(gce->api, "GET", path, NULL, on_answer, probe);
+    while (!probe->answered)
+        if (sd_event_run(probe->loop, UINT64_MAX) < 0)
+            return "the event loop failed";
+    return probe->fault.kind == POWER_OK ? NULL : probe->fault.reason;
+}
+
+/* Returns whether there is a token. */
+static bool check_project(struct probe *probe, struct gce *gce, const char *project)
+{
+    struct doctor *doctor = probe->doctor;
+    CLEANUP(freep) char *path = xasprintf("projects/%s/aggregated/instances?maxResults=1", project);
+    const char *failure = try_reading(probe, gce, path);
+    if (!gce_api_has_token(gce->api)) {
         DOCTOR_FINDING(doctor, "gce_token", DOCTOR_FAIL,
-                       .found = doctor_text(doctor, "No access token from %s: %s", check->subject,
-                                            check->failure),
+                       .found = doctor_text(doctor, "No access token from %s: %s",
+                                            gce->config.metadata_url, failure),
                        .cost = COST_OF_NO_API,
                        .fix = "gcloud compute instances set-service-account THIS_VM "
                               "--service-account=ACCOUNT --scopes=cloud-platform");
-    else if (check->kind == GCE_CHECK_LIST)
-        DOCTOR_FINDING(doctor, "gce_access", DOCTOR_FAIL,
-                       .found = doctor_text(doctor, "The VMs of %s cannot be listed: %s",
-                                            check->subject, check->failure),
-                       .cost = COST_OF_NO_API,
-                       .fix = doctor_text(
-                           doctor,
-                           "gcloud projects add-iam-policy-binding %s "
-                           "--member=serviceAccount:ACCOUNT --role=roles/compute.instanceAdmin.v1",
-                           check->subject));
+        return false;
+    }
+    if (project == gce->config.projects.items[0])
+        doctor_pass(doctor, "there is an access token from %s", gce->config.metadata_url);
+    if (!failure)
+        doctor_pass(doctor, "the hub may list the VMs of %s", project);
+    else
+        DOCTOR_FINDING(
+            doctor, "gce_access", DOCTOR_FAIL,
+            .found = doctor_text(doctor, "The VMs of %s cannot be listed: %s", project, failure),
+            .cost = COST_OF_NO_API,
+            .fix =
+                doctor_text(doctor,
+                            "gcloud projects add-iam-policy-binding %s "
+                            "--member=serviceAccount:ACCOUNT --role=roles/compute.instanceAdmin.v1",
+                            project));
+    return true;
+}
+
+static void check_template(struct probe *probe, struct gce *gce, const struct nodeset *set)
+{
+    struct doctor *doctor = probe->doctor;
+    const struct gce_nodeset *detail = set->detail;
+    const char *failure = try_reading(probe, gce, detail->template_path);
+    if (!failure)
+        doctor_pass(doctor, "there is a template for %s", set->name);
     else
         DOCTOR_FINDING(
             doctor, "gce_template", DOCTOR_FAIL,
             .found = doctor_text(doctor, "The template of [nodeset %s] cannot be read: %s",
-                                 check->subject, check->failure),
+                                 set->name, failure),
             .cost = "Every job on those nodes is requeued.", .file = doctor->config_path,
-            .fix =
-                doctor_text(doctor, "[nodeset %s]\ntemplate = EXISTING_TEMPLATE", check->subject));
-}
-
-static void on_check(const struct gce_check *check, void *arg)
-{
-    static const char *const sound[] = {[GCE_CHECK_TOKEN] = "there is an access token from",
-                                        [GCE_CHECK_LIST] = "the hub may list the VMs of",
-                                        [GCE_CHECK_TEMPLATE] = "there is a template for"};
-    if (check->failure)
-        report_failure(arg, check);
-    else
-        doctor_pass(arg, "%s %s", sound[check->kind], check->subject);
+            .fix = doctor_text(doctor, "[nodeset %s]\ntemplate = EXISTING_TEMPLATE", set->name));
 }
 
 static void examine(struct doctor *doctor)
 {
-    struct error err;
-    if (gce_check(doctor->config, on_check, doctor, &err) < 0)
-        doctor_bad_config(doctor, &err);
+    CLEANUP(probe_done) struct probe probe = {.doctor = doctor};
+    struct gce *gce = probe_open(&probe);
+    if (!gce)
+        return;
+    STRV_FOREACH(project, &gce->config.projects)
+        if (!check_project(&probe, gce, project))
+            return;
+    const struct nodeset *set;
+    MAP_FOREACH(set, &probe.cloud.sets)
+        check_template(&probe, gce, set);
 }
 
 static void check_config(struct doctor *doctor)
 {
-    struct error err;
-    CLEANUP(gce_config_done) struct gce_config gce;
-    if (gce_config_read(doctor->config, &gce, &err) < 0)
-        doctor_bad_config(doctor, &err);
+    CLEANUP(probe_done) struct probe probe = {.doctor = doctor};
+    probe_open(&probe);
 }
 
 const struct doctor_provider gce_doctor = {

@@ -82,7 +82,7 @@ static bool signature_holds(const json_t *jwk, const char *token, const char *la
 }
 
 static int read_claims(const json_t *claims, const char *audience, int64_t now_seconds,
-                       struct vm *ret, struct error *err)
+                       struct vm_info *ret, struct error *err)
 {
     int64_t issued = json_get_integer(claims, "iat", 0);
     if (!streq(json_get_string(claims, "iss"), ISSUER))
@@ -95,18 +95,18 @@ static int read_claims(const json_t *claims, const char *audience, int64_t now_s
         return error_set(err, -EACCES, "the token was issued in the future; check the hub's clock");
 
     const json_t *vm = json_object_get(json_object_get(claims, "google"), "compute_engine");
-    *ret = (struct vm){.started_usec = issued * USEC_PER_SEC};
+    const char *project = json_get_string(vm, "project_id"), *zone = json_get_string(vm, "zone");
+    *ret = (struct vm_info){.started_usec = issued * USEC_PER_SEC};
     VM_SET(ret->name, json_get_string(vm, "instance_name"));
-    VM_SET(ret->project, json_get_string(vm, "project_id"));
-    VM_SET(ret->zone, json_get_string(vm, "zone"));
     VM_SET(ret->id, json_get_string(vm, "instance_id"));
-    if (!*ret->name || !*ret->project || !*ret->zone || !*ret->id)
+    if (!*ret->name || is_empty(project) || is_empty(zone) || !*ret->id)
         return error_set(err, -EACCES, "the token names no VM; it needs format=full");
+    snprintf(ret->location, sizeof ret->location, "%s/%s", project, zone);
     return 0;
 }
 
 int gce_jwt_verify(const char *token, const json_t *keys, const char *audience, int64_t wall_usec,
-                   struct vm *ret, struct error *err)
+                   struct vm_info *ret, struct error *err)
 {
     const char *first_dot = strchr(token, '.');
     const char *last_dot = first_dot ? strchr(first_dot + 1, '.') : NULL;

@@ -1,6 +1,11 @@
 #include "providers/gce/resources.h"
 
+#include <ctype.h>
+#include <openssl/sha.h>
+#include <stdarg.h>
 #include <time.h>
+
+#define HASH_BYTES 16
 
 /* Replies spell a reason in camelCase and operations in UPPER_CASE. A later row says more than an
  * earlier one. Each matches as a prefix. */
@@ -129,25 +134,66 @@ static enum vm_state state_of(const char *status)
     return VM_STARTING; /* also REPAIRING and whatever is new: nothing is given up on for those */
 }
 
-bool gce_parse_instance(const json_t *instance, const char *project, const char *cluster,
-                        struct vm *ret)
+const char *gce_label_value(const char *name, char buffer[GCE_NAME_LIMIT + 1])
 {
-    const char *name = json_get_string(instance, "name");
+    snprintf(buffer, GCE_NAME_LIMIT + 1, "%s", name);
+    for (char *at = buffer; *at; at++)
+        *at = isalnum((unsigned char)*at) || *at == '_' ? (char)tolower((unsigned char)*at) : '-';
+    return buffer;
+}
+
+/* A label cannot hold every name: hpc.a and hpc-a both give hpc-a. Such a cluster's VMs also carry
+ * a hash of its exact name. NULL for a name that needs none. */
+static const char *cluster_hash(const char *cluster, char hex[2 * HASH_BYTES + 1])
+{
+    size_t length = strlen(cluster);
+    if (streq(cluster, GCE_LABEL_VALUE(cluster)) && !strchr(cluster, '-') &&
+        length < GCE_NAME_LIMIT)
+        return NULL;
+    unsigned char digest[SHA256_DIGEST_LENGTH];
+    hex_encode(SHA256((const unsigned char *)cluster, length, digest), HASH_BYTES, hex);
+    return hex;
+}
+#define CLUSTER_HASH(cluster) cluster_hash(cluster, (char[2 * HASH_BYTES + 1]){0})
+
+static enum vm_owner owner_of(const json_t *labels, const char *cluster)
+{
+    const char *hash = json_get_string(labels, GCE_HASH_LABEL);
+    if (!streq(json_get_string(labels, GCE_CLUSTER_LABEL), GCE_LABEL_VALUE(cluster)))
+        return VM_FOREIGN;
+    if (streq(hash, CLUSTER_HASH(cluster)))
+        return VM_OURS;
+    return hash ? VM_FOREIGN : VM_AMBIGUOUS; /* 0.1.1 wrote no hash */
+}
+
+bool gce_parse_instance(const json_t *instance, const char *project, const char *cluster,
+                        struct vm_info *ret)
+{
+    const char *name = json_get_string(instance, "name"), *id = json_get_string(instance, "id");
     const char *zone = gce_link_name(json_get_string(instance, "zone"));
     const char *status = json_get_string(instance, "status");
-    if (!text_is_name(name) || !text_is_name(zone) || !status)
+    if (!text_is_name(name) || !text_is_name(id) || !text_is_name(zone) || !status)
         return false;
-    const char *label = json_get_string(json_object_get(instance, "labels"), GCE_CLUSTER_LABEL);
     int64_t created = gce_parse_time(json_get_string(instance, "creationTimestamp"));
     int64_t started = gce_parse_time(json_get_string(instance, "lastStartTimestamp"));
-    *ret = (struct vm){.state = state_of(status),
-                       .ours = streq(label, GCE_LABEL_VALUE(cluster)),
-                       .started_usec = MAX(created, started)};
+    *ret = (struct vm_info){.state = state_of(status),
+                            .owner = owner_of(json_object_get(instance, "labels"), cluster),
+                            .started_usec = MAX(created, started)};
     VM_SET(ret->name, name);
-    VM_SET(ret->project, project);
-    VM_SET(ret->zone, zone);
-    VM_SET(ret->id, json_get_string(instance, "id"));
+    VM_SET(ret->id, id);
+    snprintf(ret->location, sizeof ret->location, "%s/%s", project, zone);
     return true;
+}
+
+char *gce_zone_path(const char *location, const char *format, ...)
+{
+    char rest[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(rest, sizeof rest, format, args);
+    va_end(args);
+    return xasprintf("projects/%.*s/zones/%s/%s", (int)strcspn(location, "/"), location,
+                     location_zone(location), rest);
 }
 
 const char *gce_order_method(const struct vm_order *order)
@@ -161,24 +207,31 @@ char *gce_order_path(const struct vm_order *order)
     static const char *const endings[] = {
         [VM_CREATE] = "?",
         [VM_START] = "/start?",
-        [VM_WAKE] = "/resume?",
+        [VM_RESUME] = "/resume?",
         [VM_RESET] = "/reset?",
         [VM_DELETE] = "?",
         [VM_STOP] = "/stop?discardLocalSsd=true&",
         [VM_SUSPEND] = "/suspend?discardLocalSsd=false&",
     };
-    return xasprintf("projects/%s/zones/%s/instances/%s%srequestId=%s", order->project, order->zone,
-                     order->verb == VM_CREATE ? "bulkInsert" : order->names.items[0],
-                     endings[order->verb], order->id);
+    /* By id and not by name, which a newer VM may have by the time that the call arrives. */
+    return gce_zone_path(order->location, "instances/%s%srequestId=%s",
+                         order->verb == VM_CREATE ? "bulkInsert" : order->ids.items[0],
+                         endings[order->verb], order->id);
 }
 
-static json_t *merged_labels(const struct gce_nodeset *set, const char *cluster)
+static json_t *merged_labels(const struct nodeset *set, const char *cluster)
 {
+    const struct gce_nodeset *detail = set->detail;
     json_t *labels = must(json_object());
-    json_object_update(labels, json_object_get(set->template, "labels"));
-    json_object_update(labels, set->labels);
+    json_object_update(labels, json_object_get(detail->template, "labels"));
+    json_object_update(labels, detail->labels);
     json_object_set_new(labels, GCE_CLUSTER_LABEL, json_string(GCE_LABEL_VALUE(cluster)));
-    json_object_set_new(labels, GCE_NODESET_LABEL, json_string(GCE_LABEL_VALUE(set->base.name)));
+    json_object_set_new(labels, GCE_NODESET_LABEL, json_string(GCE_LABEL_VALUE(set->name)));
+    const char *hash = CLUSTER_HASH(cluster);
+    if (hash)
+        json_object_set_new(labels, GCE_HASH_LABEL, json_string(hash));
+    else
+        json_object_del(labels, GCE_HASH_LABEL);
     return labels;
 }
 
@@ -200,11 +253,11 @@ static json_t *merged_metadata(const struct gce_nodeset *set)
 
 json_t *gce_create_body(const struct vm_order *order, const char *cluster)
 {
-    const struct gce_nodeset *set = (const struct gce_nodeset *)order->set;
+    const struct gce_nodeset *set = order->set->detail;
     json_t *names = must(json_object());
     STRV_FOREACH(name, &order->names)
         json_object_set_new(names, name, json_object());
-    json_t *properties = must(json_pack("{so}", "labels", merged_labels(set, cluster)));
+    json_t *properties = must(json_pack("{so}", "labels", merged_labels(order->set, cluster)));
     if (json_object_size(set->metadata))
         json_object_set_new(properties, "metadata",
                             json_pack("{so}", "items", merged_metadata(set)));

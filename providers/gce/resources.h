@@ -24,9 +24,16 @@ const char *gce_link_name(const char *link);
 /* RFC 3339 with any offset; 0 if it is not that. */
 int64_t gce_parse_time(const char *text);
 
+/* A name as a label's value: lower case, with '-' for what a label cannot hold. */
+const char *gce_label_value(const char *name, char buffer[GCE_NAME_LIMIT + 1]);
+#define GCE_LABEL_VALUE(name) gce_label_value(name, (char[GCE_NAME_LIMIT + 1]){0})
+
 /* False if it is not an instance. */
 bool gce_parse_instance(const json_t *instance, const char *project, const char *cluster,
-                        struct vm *ret);
+                        struct vm_info *ret);
+
+/* "projects/PROJECT/zones/ZONE/" and then the rest. */
+char *gce_zone_path(const char *location, const char *format, ...) PRINTF(2, 3);
 
 /* The method and the path, from "projects/" on, that carry out an order. */
 const char *gce_order_method(const struct vm_order *order);

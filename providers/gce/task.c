@@ -14,8 +14,8 @@ struct gce_task *gce_task_new(struct gce *gce, power_vm_fn *each, power_done_fn 
 void gce_task_free(struct gce_task *task)
 {
     LIST_REMOVE(task, link);
-    map_done(&task->made, free);
-    free(task->operation);
+    map_done(&task->candidates, free);
+    free(task->project);
     free(task->path);
     free(task->token);
     free(task->audience);
@@ -24,7 +24,7 @@ void gce_task_free(struct gce_task *task)
 
 void gce_task_end(struct gce_task *task, const struct gce_fault *fault)
 {
-    task->done(&(struct power_result){fault->kind, fault->reason, task->operation}, task->arg);
+    task->done(&(struct power_result){fault->kind, fault->reason}, task->arg);
     gce_task_free(task);
 }
 
@@ -87,15 +87,10 @@ void gce_task_list(struct gce_task *task, char *path,
     gce_api_call(task->gce->api, "GET", path, NULL, on_page, task);
 }
 
-static struct gce_nodeset *set_of(const struct gce_task *task)
-{
-    return map_get(&task->gce->config.sets, task->order->set->name);
-}
-
 static void on_template(const struct gce_fault *fault, json_t *body, void *arg)
 {
     struct gce_task *task = arg;
-    struct gce_nodeset *set = set_of(task);
+    struct gce_nodeset *set = task->order->set->detail;
     json_t *properties = json_object_get(body, "properties");
     struct gce_fault outcome = *fault;
     if (json_is_object(properties)) {
@@ -113,7 +108,7 @@ static void on_template(const struct gce_fault *fault, json_t *body, void *arg)
 
 void gce_task_read_template(struct gce_task *task, gce_step_fn *next)
 {
-    const struct gce_nodeset *set = set_of(task);
+    const struct gce_nodeset *set = task->order->set->detail;
     task->next = next;
     if (set->template && clock_monotonic_usec() - set->template_usec < TEMPLATE_AGE_USEC)
         next(task, &(struct gce_fault){0});

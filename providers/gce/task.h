@@ -13,12 +13,12 @@ struct gce_task {
     LIST_ENTRY(gce_task) link;
     struct gce *gce;
     power_vm_fn *each;
+    power_outcome_fn *each_outcome;
     power_done_fn *done;
     void *arg;
 
-    const struct vm_order *order;
-    struct vm vm;
-    char *operation;
+    struct vm_order *order; /* its note is the name of its operation */
+    char *project;          /* of the VMs that are read */
     struct gce_fault fault; /* so far */
     gce_step_fn *next;
     FILE *out;
@@ -28,11 +28,13 @@ struct gce_task {
     unsigned pages;
     void (*item)(struct gce_task *task, const json_t *item);
     bool incomplete;
-    size_t project, projects_failed;
+    size_t projects_listed, projects_failed;
 
     /* The end of a create. */
-    struct map made; /* by name; see settle.c */
+    struct map candidates; /* by name; see follow.c */
+    size_t inserted;
     bool rolled_back;
+    int64_t begun_usec, ended_usec; /* by Google's clock */
 
     /* A signed identity that waits for Google's keys. */
     char *token, *audience;
@@ -46,14 +48,14 @@ struct gce {
     LIST_HEAD(, gce_task) tasks;
 
     json_t *keys; /* with which Google signs identities */
-    int64_t keys_usec;
+    int64_t keys_usec, keys_tried_usec;
     struct http_call *keys_call;
 };
 
 struct gce_task *gce_task_new(struct gce *gce, power_vm_fn *each, power_done_fn *done, void *arg);
 void gce_task_free(struct gce_task *task);
 
-/* Calls done with the fault and task->operation, and frees the task. */
+/* Calls done with the fault, and frees the task. */
 void gce_task_end(struct gce_task *task, const struct gce_fault *fault);
 
 /* Reads every page of a zonal or aggregated list, and then calls next. Takes over path, which
@@ -69,7 +71,7 @@ char *gce_filter(const char *field, const char *value);
 
 #define GCE_INSTANCE_FIELDS "id,name,zone,status,labels,creationTimestamp,lastStartTimestamp"
 
-void gce_follow(void *self, const struct vm_order *order, const char *operation, power_vm_fn *each,
-                power_done_fn *done, void *arg);
+void gce_follow(void *self, struct vm_order *order, power_outcome_fn *each, power_done_fn *done,
+                void *arg);
 void gce_verify(void *self, const char *token, const char *audience, power_vm_fn *each,
                 power_done_fn *done, void *arg);

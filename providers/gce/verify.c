@@ -10,7 +10,7 @@
 static bool conclude(struct gce_task *task, bool may_wait, enum power_fault without_key)
 {
     struct error err;
-    struct vm vm;
+    struct vm_info vm;
     int r =
         gce_jwt_verify(task->token, task->gce->keys, task->audience, clock_wall_usec(), &vm, &err);
     if (r == -ENOKEY && may_wait)
@@ -34,13 +34,14 @@ static void on_keys(const struct http_response *response, void *arg)
 {
     struct gce *gce = arg;
     gce->keys_call = NULL;
-    gce->keys_usec = clock_monotonic_usec();
+    gce->keys_tried_usec = clock_monotonic_usec();
     JSON_AUTO json_t *keys = NULL;
     json_parse_object(response->body, response->body_size, 8, &keys, NULL);
     bool good = response->status == 200 && json_is_array(json_object_get(keys, "keys"));
     if (good) {
         json_decref(gce->keys);
         gce->keys = TAKE(keys);
+        gce->keys_usec = gce->keys_tried_usec;
     }
     for (struct gce_task *task = LIST_FIRST(&gce->tasks), *next; task; task = next) {
         next = LIST_NEXT(task, link);
@@ -56,8 +57,11 @@ void gce_verify(void *self, const char *token, const char *audience, power_vm_fn
     struct gce_task *task = gce_task_new(gce, each, done, arg);
     task->token = xstrdup(token);
     task->audience = xstrdup(audience);
-    int64_t age = gce->keys_usec ? clock_monotonic_usec() - gce->keys_usec : INT64_MAX;
-    if (age < KEYS_AGE_USEC && conclude(task, age >= REFETCH_USEC, POWER_UNSURE))
+    int64_t now = clock_monotonic_usec();
+    bool may_fetch = !gce->keys_tried_usec || now - gce->keys_tried_usec >= REFETCH_USEC;
+    if (now - gce->keys_usec >= KEYS_AGE_USEC) /* Google may have withdrawn some */
+        json_decref(TAKE(gce->keys));
+    if (conclude(task, may_fetch, POWER_UNSURE))
         return;
     if (!gce->keys_call)
         gce->keys_call = http_start(gce->http,

@@ -41,7 +41,7 @@ static void make_signer(void)
                         "e", "AQAB");
 }
 
-static int verify(const char *token, const json_t *keys, struct vm *ret)
+static int verify(const char *token, const json_t *keys, struct vm_info *ret)
 {
     struct error err;
     return gce_jwt_verify(token, keys, AUDIENCE, NOW_USEC, ret, &err);
@@ -51,7 +51,7 @@ static int verify(const char *token, const json_t *keys, struct vm *ret)
 static bool forged_token(char *text, UNUSED size_t size)
 {
     make_signer();
-    struct vm vm;
+    struct vm_info vm;
     int r = verify(text, key_set, &vm);
     FUZZ_CHECK(r < 0);
     return r == -EACCES;
@@ -73,7 +73,7 @@ static bool signed_claims(char *text, size_t size)
     EVP_MD_CTX_free(context);
     CLEANUP(freep) char *end = base64url(signature, length);
     CLEANUP(freep) char *token = xasprintf("%s.%s", start, end);
-    struct vm vm;
+    struct vm_info vm;
     if (verify(token, key_set, &vm) < 0)
         return false;
     FUZZ_CHECK(*vm.name && *vm.id && vm.started_usec > 0);
@@ -83,7 +83,7 @@ static bool signed_claims(char *text, size_t size)
 static bool other_keys(char *text, size_t size)
 {
     JSON_AUTO json_t *keys = json_loadb(text, size, 0, NULL);
-    struct vm vm;
+    struct vm_info vm;
     return verify(HEADER ".e30.AAAA", keys, &vm) == -EACCES;
 }
 

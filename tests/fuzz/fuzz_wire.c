@@ -3,8 +3,8 @@
 #include "hub/agents/challenge.h"
 #include "hub/agents/message.h"
 #include "hub/control/gate_line.h"
-#include "hub/power/request.h"
 #include "proto/gate.h"
+#include "proto/power.h"
 #include "proto/wire.h"
 
 static bool has_sender(const struct message *message)

@@ -1,7 +1,7 @@
 """An emulator of the Compute API, as far as the gce provider uses it. docs/gce.md describes it.
 
 It was written from Google's documents and never compared with the real service. What it refuses as malformed or
-over a limit, and any change to a VM that lacks the cluster's label, is also noted in violations.
+over a limit, and any change to a VM that was never the cluster's, is also noted in violations.
 """
 
 import copy
@@ -46,6 +46,7 @@ class Call:
     body: dict
     time: float
     peer: str
+    instance_id: int = None  # If the call gave that in place of a name.
 
 
 class ComputeApi(Zones):
@@ -55,7 +56,8 @@ class ComputeApi(Zones):
     """
 
     def __init__(self, cluster, **nodesets):
-        super().__init__(cluster.nodes)
+        named = re.search(r"^\[cluster]\n(?:[^[].*\n)*name = (.*)", merge_config(cluster.muster_conf), re.M)
+        super().__init__(cluster.nodes, named[1] if named else "lab")
         self.credentials = Credentials()
         self.templates = {"lab-template": {"labels": {"team": "hpc"},
                                            "metadata": {"items": [{"key": "from-template", "value": "yes"}]}}}
@@ -144,8 +146,9 @@ class ComputeApi(Zones):
                 require(zone in (None, *ZONES), f"Invalid value for field 'zone': '{zone}'. Unknown zone.")
                 require("requestId" not in parameters or re.fullmatch(wire.UUID, request.query.get("requestId", "")),
                         "This emulator wants a requestId, which is a UUID.")
-                return Call(kind, zone, name, request.query, json.loads(request.body or "{}"), time.time(),
-                            request.peer)
+                instance_id = int(name) if kind in ("get", *CHANGES) and name.isdigit() else None
+                return Call(kind, zone, self.names.get(instance_id, name), request.query,
+                            json.loads(request.body or "{}"), time.time(), request.peer, instance_id)
         raise Refusal(400, "invalid", "No such method.")
 
     def _answer(self, call):
@@ -189,9 +192,10 @@ class ComputeApi(Zones):
         return {"kind": "compute#operationList", **({"items": found} if found else {}), **more}
 
     def _find_vm(self, call):
-        if (call.zone, call.name) not in self.vms:
-            raise not_found(f"projects/{PROJECT}/zones/{call.zone}/instances/{call.name}")
-        return self.vms[call.zone, call.name]
+        vm = self.vms.get((call.zone, call.name))
+        if not vm or call.instance_id not in (None, vm.id):
+            raise not_found(f"projects/{PROJECT}/zones/{call.zone}/instances/{call.instance_id or call.name}")
+        return vm
 
     def _get(self, call):
         return self._find_vm(call).resource()
@@ -206,7 +210,7 @@ class ComputeApi(Zones):
     def _change_vm(self, call):
         vm = self._find_vm(call)
         require(not call.body, "The body must be empty.")
-        if vm.labels.get("muster-cluster") != "lab":
+        if vm.cluster != self.cluster_name:
             self.violations.append(f"{call.kind} on {vm.name}, which is not this cluster's")
         if vm.status not in CHANGES[call.kind][0]:
             raise Refusal(400, "resourceNotReady", f"The resource '{vm.name}' is not ready")

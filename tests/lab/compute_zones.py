@@ -1,6 +1,7 @@
 """The emulated cloud's VMs and operations. A VM with a lab node's name boots that node."""
 
 import random
+import re
 import threading
 import time
 from dataclasses import dataclass, field
@@ -35,6 +36,7 @@ class VM:
     id: int = field(default_factory=_new_id)
     created: float = field(default_factory=time.time)
     started: float = None
+    cluster: str = None  # Whose it really is, whatever its labels say.
 
     def resource(self):
         return {"kind": "compute#instance", "id": str(self.id), "name": self.name, "status": self.status,
@@ -46,8 +48,10 @@ class VM:
 class Zones:
     """Tests set its attributes, and call the methods without an underscore."""
 
-    def __init__(self, nodes):
+    def __init__(self, nodes, cluster_name):
+        self.cluster_name = cluster_name
         self.vms = {}             # By (zone, name).
+        self.names = {}           # Of every VM that there ever was, by id.
         self.operations = {}
         self.capacity = {}        # Running VMs that a zone has room for; no limit if it is not named.
         self.quota = None         # Running VMs in all.
@@ -74,10 +78,12 @@ class Zones:
             self.changed.notify_all()
 
     def add_vm(self, name, zone=ZONES[0], status="RUNNING", cluster="lab"):
-        """A VM made an hour ago by someone else, on which nothing runs. With cluster None it has no label."""
-        vm = VM(name, zone, {"muster-cluster": cluster} if cluster else {}, status=status, created=time.time() - 3600)
+        """A VM of that cluster, made an hour ago by 0.1.1, on which nothing runs. With None it has no label."""
+        labels = {"muster-cluster": re.sub(r"\W", "-", cluster.lower())} if cluster else {}
+        vm = VM(name, zone, labels, status=status, created=time.time() - 3600, cluster=cluster)
         with self.changed:
             self.vms[zone, name] = vm
+            self.names[vm.id] = name
         return vm
 
     def vanish(self, name):
@@ -189,13 +195,15 @@ class Zones:
             room, code = 0, "RESOURCE_ALREADY_EXISTS"
         room = room if room >= at_least else 0
         # In no order that the caller could rely on.
-        vms = random.Random(len(names)).sample([VM(name, zone, labels, metadata) for name in names], len(names))
+        vms = [VM(name, zone, labels, metadata, cluster=self.cluster_name) for name in names]
+        vms = random.Random(len(names)).sample(vms, len(names))
         own = [self._operation(zone, "insert", request_id, vm, **group) for vm in vms] if room else []
         present = {vm.name for vm in self.vms.values()}
         for vm in vms[:room]:
             if vm.name in present:
                 self.violations.append(f"a second VM named {vm.name} was made, in {zone}")
             self.vms[zone, vm.name] = vm
+            self.names[vm.id] = vm.name
             self.made.append(vm)
 
         def finish():

@@ -4,11 +4,14 @@ Run it once for each release, as root, from tests/: python3 -m released.record
 """
 
 import json
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from lab import Cluster, expect
+from lab import Cluster, expect, wait_for
+from lab.compute import ComputeApi
+from lab.compute_zones import ZONES
 from lab.machine import HUB_PORT
 from lab.recorder import Recorder
 
@@ -44,7 +47,29 @@ def record():
             "".join(json.dumps({"path": path, "body": body}) + "\n" for path, body in second_hub.requests))
         (directory / "starts.json").write_text(json.dumps(cluster.report()["starts"], indent=1) + "\n")
         (directory / "store.sql").write_text(dump(cluster.controller.state_dir / "muster.db"))
+        return directory
+
+
+def record_power(directory):
+    """n1 is up, n2 is being deleted and n3 created; n4 and n5 wait in a request; retired1 is an orphan."""
+    cluster = Cluster(5, power="muster", muster_conf={"power": {"reconcile": "1s"}})
+    api = ComputeApi(cluster, main={"zones": f"{ZONES[0]} {ZONES[1]}"})
+    with cluster:
+        api.add_vm("retired1")
+        cluster.wait_started(cluster.submit("-N2", "-w", "n[1-2]"))
+        cluster.wait_idle()
+        api.held.update(["delete", "bulkInsert"])
+        cluster.run("scontrol", "update", "nodename=n2", "state=power_down")
+        cluster.submit("-w", "n3")
+        wait_for(lambda: len(api.seen("delete", "bulkInsert")) == 3, "both orders")
+        cluster.hub.terminate()
+        cluster.submit("-N2", "-w", "n[4-5]")
+        state_dir = cluster.controller.state_dir
+        request = wait_for(lambda: [path for path in state_dir.glob("requests/*.json") if "n[4-5]" in path.read_text()],
+                           "the request")[0]
+        shutil.copyfile(request, directory / "request.json")
+        shutil.copyfile(state_dir / "power.json", directory / "power.json")
 
 
 if __name__ == "__main__":
-    record()
+    record_power(record())

@@ -32,6 +32,7 @@ void node_forget(struct model *model, struct node *node)
     map_remove(&model->nodes, node->name);
     health_leave(model, node);
     boot_record_free(node->boot);
+    provisioning_done(&node->provisioning);
     free(node->incident.reason);
     free(node->name);
     free(node->state);

@@ -6,6 +6,7 @@
 #include "hub/model/boot.h"
 #include "hub/model/health.h"
 #include "hub/model/incident.h"
+#include "hub/model/provisioning.h"
 
 /* Begins every reason that Muster gives the scheduler, and so marks the nodes that are its to
  * change. */
@@ -57,6 +58,7 @@ struct node {
     int64_t gone_usec;
 
     struct arrival arrival;
+    struct provisioning provisioning;
     struct incident incident;
     struct backoff backoff;
     struct nodeset_health *set;

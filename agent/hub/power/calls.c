@@ -1,292 +1,184 @@
-/* The hub's calls to the provider: when each is made, and when it is tried again. */
-#include "base/hostlist.h"
+/* The hub's calls to the provider: when each is made, and how many at once. */
 #include "hub/power/power.h"
+#include "hub/scheduler/actuator.h"
 #include "io/log.h"
 
 #define SENDING_LIMIT 4 /* at once, so that what was decided does not age in a queue */
 #define UNSENT_LIMIT 64
 #define FOLLOWING_LIMIT 32 /* in each lane */
-#define QUESTION_LIMIT 8
-#define SAVE_PATIENCE_USEC USEC_PER_SEC
-#define OPERATION_LIMIT_USEC (30 * USEC_PER_MINUTE)
 #define WATCH_USEC (2 * USEC_PER_SEC)
 #define RELIST_USEC (200 * USEC_PER_MSEC)
 
-static int64_t pause_after(unsigned failures)
+void power_name_orders(const struct power_plan *plan)
 {
-    return backoff_usec(failures, 500 * USEC_PER_MSEC, 20 * USEC_PER_SEC);
-}
-
-static void note_problem(struct power *power, const struct power_order *order, const char *reason)
-{
-    CLEANUP(freep) char *names = hostlist_format(&order->order.names);
-    free(power->order_problem);
-    power->order_problem =
-        xasprintf("could not %s %.200s in %s at %.19sZ: %s", vm_verb_names[order->order.verb],
-                  names, order->order.zone, FORMAT_TIME(clock_wall_usec()), reason);
-    power->order_problem_usec = clock_monotonic_usec();
-}
-
-static void finish(struct power_order *order, const struct power_result *result)
-{
-    struct power *power = order->owner;
-    if (result->fault == POWER_ERROR || result->fault == POWER_UNSURE)
-        note_problem(power, order, result->reason);
-    power_order_ended(&power->table, order, result, power_now());
-}
-
-static void proceed(struct power_order *order, enum order_stage stage, const char *operation)
-{
-    order->stage = stage;
-    replace_string(&order->operation, operation);
-    if (stage == ORDER_RUNNING)
-        order->failures = 0;
-}
-
-static void try_later(struct power_order *order, const struct power_result *result)
-{
-    struct power *power = order->owner;
-    int64_t now = clock_monotonic_usec();
-    if (!order->failures)
-        order->failing_usec = now;
-    /* The VMs of an operation that was accepted boot whether or not it can be followed. */
-    int64_t patience_usec =
-        order->stage == ORDER_RUNNING ? OPERATION_LIMIT_USEC : power->table.config.retry_for_usec;
-    if (now - order->failing_usec > patience_usec) {
-        finish(order, &(struct power_result){.fault = POWER_UNSURE, .reason = result->reason});
-        return;
+    for (struct order *order = plan->orders; order; order = TAILQ_NEXT(order, link)) {
+        unsigned parts[4];
+        for (size_t i = 0; i < ARRAY_LEN(parts); i++)
+            parts[i] = (unsigned)random_below(INT64_C(1) << 32);
+        snprintf(order->sent.id, sizeof order->sent.id, "%08x-%04x-4%03x-8%03x-%04x%08x", parts[0],
+                 parts[1] >> 16, parts[1] & 0xfff, parts[2] >> 20, parts[2] & 0xffff, parts[3]);
     }
-    order->not_before_usec = now + pause_after(order->failures++);
-    if (result->fault == POWER_THROTTLED && order->stage == ORDER_READY)
-        power->quiet_usec = MAX(power->quiet_usec, order->not_before_usec);
-    log_warning("%s in %s: %s; trying again in %s", vm_verb_names[order->order.verb],
-                order->order.zone, result->reason, FORMAT_DURATION(order->not_before_usec - now));
 }
 
-static struct power_order *answered(void *arg)
+static void on_outcome(const struct vm_outcome *outcome, void *arg)
 {
-    struct power_order *order = arg;
+    struct order *order = arg;
+    struct power *power = order->owner;
+    power_order_outcome(&power->fleet, order, outcome, power_now(power));
+}
+
+static void on_answer(const struct power_result *result, void *arg)
+{
+    struct order *order = arg;
+    struct power *power = order->owner;
     order->busy = false;
-    power_wake(order->owner, 0);
-    return order;
-}
-
-static void on_sent(const struct power_result *result, void *arg)
-{
-    struct power_order *order = answered(arg);
-    if (result->fault == POWER_OK) {
-        proceed(order, ORDER_RUNNING, result->operation);
-    } else if (result->fault == POWER_CONFLICT && order->order.verb == VM_CREATE) {
-        proceed(order, ORDER_RUNNING, NULL); /* to learn who has the names */
-    } else if (result->fault == POWER_UNSURE || result->fault == POWER_THROTTLED) {
-        order->stage = result->fault == POWER_UNSURE ? ORDER_UNSURE : ORDER_READY;
-        try_later(order, result);
-    } else {
-        finish(order, result);
-    }
-}
-
-static void on_found(const struct power_result *result, void *arg)
-{
-    struct power_order *order = answered(arg);
-    struct power *power = order->owner;
-    /* Where the search is refused, the order's id alone must make its repetition harmless. */
-    bool repeat = result->fault == POWER_NOT_FOUND || result->fault == POWER_ERROR;
-    if (result->fault == POWER_OK)
-        proceed(order, ORDER_RUNNING, result->operation);
-    else if (repeat && !order->restored)
-        proceed(order, ORDER_READY, NULL);
-    else if (result->fault == POWER_NOT_FOUND)
-        power_order_remove(&power->table, order);
-    else
-        try_later(order, result);
-}
-
-static void on_made(const struct vm *vm, void *arg)
-{
-    struct power_order *order = arg;
-    struct power_table *table = &((struct power *)order->owner)->table;
-    struct power_node *node = power_order_node(table, order, vm->name);
-    power_node_seen(table, node, vm, clock_monotonic_usec());
-    node->listed_live = false;
-}
-
-static void on_followed(const struct power_result *result, void *arg)
-{
-    struct power_order *order = answered(arg);
-    int64_t now = clock_monotonic_usec();
-    if (!result->operation) {
-        finish(order, result);
-    } else if (result->fault != POWER_OK) {
-        try_later(order, result);
-    } else if (now - order->begun_usec > OPERATION_LIMIT_USEC) {
-        finish(order, &(struct power_result){.fault = POWER_UNSURE,
-                                             .reason = "the operation did not end in 30 min"});
-    } else { /* under load a wait may return at once */
-        order->failures = 0;
-        order->not_before_usec = now + USEC_PER_SEC / 2;
-    }
-}
-
-static bool still_wanted(const struct power_table *table, const struct power_order *order,
-                         struct moment now)
-{
-    STRV_FOREACH(name, &order->order.names) {
-        const struct power_node *node = power_order_node(table, order, name);
-        if (!node->intent.ordered || !power_wish_stands(table, node, now))
-            return false;
-    }
-    return true;
+    power_order_answered(&power->fleet, order, result, power_now(power));
+    power_wake(power, 0);
+    hub_dispatch(power->hub);
 }
 
 /* No job waits behind a thousand deletes, and no create behind a thousand starts. */
 enum lane { LANE_CREATE, LANE_UP, LANE_DOWN, LANE_COUNT };
 
-static enum lane lane_of(const struct power_order *order)
+static enum lane lane_of(const struct order *order)
 {
-    return order->order.verb == VM_CREATE ? LANE_CREATE : order->awaited ? LANE_UP : LANE_DOWN;
+    return order->sent.verb == VM_CREATE ? LANE_CREATE : order->awaited ? LANE_UP : LANE_DOWN;
 }
 
-static void call(struct power *power, struct power_order *order)
+/* Removes an order that is wanted no more. */
+static bool may_send(struct power *power, struct order *order, struct moment now)
 {
-    const struct power_provider *provider = power->table.provider;
-    void *self = power->table.provider_self;
-    order->owner = power;
-    order->busy = true;
-    if (order->stage == ORDER_READY)
-        provider->send(self, &order->order, on_sent, order);
-    else if (order->stage == ORDER_UNSURE)
-        provider->find(self, &order->order, on_found, order);
-    else
-        provider->follow(self, &order->order, order->operation, on_made, on_followed, order);
+    struct order_grounds grounds = power_order_grounds(&power->fleet, order, now);
+    if (!grounds.wanted) {
+        order_remove(&power->fleet, order);
+        power_wake(power, 0);
+        return false;
+    }
+    const char *refusal = actuator_refusal(power->hub->actuator,
+                                           (struct permit){.evidence_usec = grounds.word_usec,
+                                                           .by_scheduler = grounds.by_request,
+                                                           .requested = grounds.by_fresh_request});
+    if (refusal)
+        power->refusal = refusal;
+    return !refusal;
 }
 
-void power_advance_orders(struct power *power, bool may_send, struct moment now)
+void power_advance_orders(struct power *power, struct moment now)
 {
-    size_t calls[2][LANE_COUNT] = {0}; /* reading, sending */
-    struct power_order *order;
-    MAP_FOREACH(order, &power->table.orders)
-        calls[order->stage == ORDER_READY][lane_of(order)] += order->busy;
-    MAP_FOREACH(order, &power->table.orders) {
-        if (order->stage == ORDER_UNSAVED && now.usec - order->begun_usec > SAVE_PATIENCE_USEC)
-            order->stage = ORDER_READY; /* a disk that hangs must not keep jobs waiting */
+    struct fleet *fleet = &power->fleet;
+    size_t calls[2][LANE_COUNT] = {0}; /* following, sending */
+    power->refusal = NULL;
+    FLEET_FOREACH_ORDER(order, fleet)
+    calls[order->stage == ORDER_READY][lane_of(order)] += order->busy;
+    FLEET_FOREACH_ORDER(order, fleet)
+    {
+        if (order->stage == ORDER_UNSAVED && order_is_overdue(order, now.usec))
+            order_step(order, ORDER_ON_SAVED, now.usec);
         bool sends = order->stage == ORDER_READY;
         size_t *count = &calls[sends][lane_of(order)];
-        if (order->busy || order->stage == ORDER_UNSAVED || (sends && !may_send) ||
+        if (order->busy || order->stage == ORDER_UNSAVED ||
             *count >= (sends ? SENDING_LIMIT : FOLLOWING_LIMIT))
             continue;
-        int64_t due_usec = MAX(order->not_before_usec, sends ? power->quiet_usec : 0);
-        if (due_usec > now.usec) {
+        int64_t due_usec = MAX(order->not_before_usec, sends ? fleet->quiet_usec : 0);
+        if (due_usec > now.usec)
             power_wake(power, due_usec - now.usec);
-        } else if (sends && !still_wanted(&power->table, order, now)) {
-            power_order_remove(&power->table, order);
-            power_wake(power, 0);
-        } else {
-            ++*count;
-            call(power, order);
-        }
+        if (due_usec > now.usec || (sends && !may_send(power, order, now)))
+            continue;
+        ++*count;
+        order->owner = power;
+        order->busy = true;
+        order->called_usec = now.usec;
+        if (sends)
+            fleet->cloud.provider->send(fleet->cloud.self, &order->sent, on_answer, order);
+        else
+            fleet->cloud.provider->follow(fleet->cloud.self, &order->sent, on_outcome, on_answer,
+                                          order);
     }
 }
 
 size_t power_room(const struct power *power)
 {
     size_t unsent = 0;
-    const struct power_order *order;
-    MAP_FOREACH(order, &power->table.orders)
-        unsent += order->stage <= ORDER_READY && lane_of(order) == LANE_DOWN;
+    FLEET_FOREACH_ORDER(order, &power->fleet)
+    unsent += order->stage <= ORDER_READY && lane_of(order) == LANE_DOWN;
     /* In batches, since each costs a save. */
     return unsent > UNSENT_LIMIT / 4 ? 0 : UNSENT_LIMIT - unsent;
 }
 
-static void on_listed_vm(const struct vm *vm, void *arg)
+static void on_listed_vm(const struct vm_info *vm, void *arg)
 {
     struct power *power = arg;
-    size_t count = power->listed_count++;
-    if (!(count & (count - 1)))
-        power->listed = xreallocarray(power->listed, MAX(2 * count, 1), sizeof *vm);
-    power->listed[count] = *vm;
+    vm_listed(&power->fleet, vm, power->listing_begun_usec, power_now(power).usec);
 }
 
 static void on_listed(const struct power_result *result, void *arg)
 {
     struct power *power = arg;
-    if (result->fault != POWER_OK && !power->table.listing_problem)
-        log_warning("cannot list all VMs: %s", result->reason);
-    if (power->listing_begun_usec) /* or else this controller has lost charge meanwhile */
-        power_table_listed(&power->table, power->listed, power->listed_count, result,
-                           power->listing_begun_usec);
-    free(TAKE(power->listed));
-    power->listed_count = 0;
     power->listing = false;
-    power->listing_ended_usec = clock_monotonic_usec();
-    power->listing_failures = result->fault == POWER_OK ? 0 : power->listing_failures + 1;
+    power->listing_ended_usec = power_now(power).usec;
+    fleet_listed(&power->fleet, result, power->listing_begun_usec);
     power->listing_pause_usec =
-        result->fault == POWER_OK ? 0 : pause_after(MIN(power->listing_failures - 1, 4));
+        result->fault == POWER_OK
+            ? 0
+            : backoff_usec(power->listing_failures, USEC_PER_SEC / 2, 8 * USEC_PER_SEC);
+    power->listing_failures = result->fault == POWER_OK ? 0 : power->listing_failures + 1;
+    power->word_wanted_usec = power->listing_ended_usec;
+    hub_poll(power->hub, POLL_NODES); /* to compare with, also for nodes that have no VM */
     power_wake(power, 0);
 }
 
-void power_advance_listing(struct power *power, const struct power_needs *needs, struct moment now)
+void power_advance_listing(struct power *power, const struct power_plan *plan)
 {
+    const struct fleet *fleet = &power->fleet;
     if (power->listing)
         return;
-    int64_t interval = power->table.config.reconcile_usec;
-    if (needs->listing_usec > power->listing_begun_usec || !power->listing_begun_usec)
+    int64_t interval = fleet->config.reconcile_usec;
+    if (MAX(plan->listing_usec, fleet->term_usec) > power->listing_begun_usec)
         interval = RELIST_USEC;
-    else if (needs->listing || !power->table.surveyed_usec)
+    else if (plan->watches || !fleet->surveyed_usec || plan->listing_usec > fleet->surveyed_usec)
         interval = MIN(interval, WATCH_USEC);
     int64_t due_usec = power->listing_ended_usec + MAX(interval, power->listing_pause_usec);
-    if (power->listing_ended_usec && due_usec > now.usec) {
-        power_wake(power, due_usec - now.usec);
+    if (power->listing_ended_usec && due_usec > plan->now.usec) {
+        power_wake(power, due_usec - plan->now.usec);
         return;
     }
     power->listing = true;
-    power->listing_begun_usec = now.usec;
-    power->table.provider->list(power->table.provider_self, on_listed_vm, on_listed, power);
+    power->listing_begun_usec = plan->now.usec;
+    fleet->cloud.provider->list(fleet->cloud.self, on_listed_vm, on_listed, power);
 }
 
-struct question {
-    struct power *power;
-    struct power_node *node;
-    int64_t asked_usec;
-    char key[32];
-};
-
-static void on_answer(const struct vm *vm, void *arg)
+static void on_read_vm(const struct vm_info *vm, void *arg)
 {
-    const struct question *question = arg;
-    if (!question->node->order)
-        power_node_seen(&question->power->table, question->node, vm, question->asked_usec);
+    const struct vm_reading *reading = arg;
+    power_read_shown(&reading->power->fleet, vm, reading->asked_usec, power_now(reading->power));
 }
 
-static void on_asked(const struct power_result *result, void *arg)
+static void on_read(const struct power_result *result, void *arg)
 {
-    CLEANUP(freep) struct question *question = arg;
-    struct power *power = question->power;
-    map_remove(&power->questions, question->key);
-    question->node->asking = false;
-    if (result->fault != POWER_OK) {
-        log_debug("cannot read the VM %s: %s", question->node->vm.name, result->reason);
-        question->node->ask_usec = clock_monotonic_usec() + pause_after(3);
-        if (question->node->intent.wish != WISH_NONE)
-            power_node_retry(&power->table, question->node, result->reason, power_now());
-    }
+    struct vm_reading *reading = arg;
+    struct power *power = TAKE(reading->power);
+    if (result->fault != POWER_OK)
+        log_debug("cannot read the VM %s: %s", reading->where.name, result->reason);
+    power_read_ended(&power->fleet, &reading->where, result, reading->asked_usec, power_now(power));
     power_wake(power, 0);
+    hub_dispatch(power->hub);
 }
 
-void power_advance_questions(struct power *power, struct moment now)
+void power_advance_readings(struct power *power, struct moment now)
 {
-    struct power_node *node;
-    MAP_FOREACH(node, &power->table.nodes) {
-        if (power->questions.count >= QUESTION_LIMIT)
-            return;
-        if (!node->doubt || node->asking || node->order || now.usec < node->ask_usec)
+    struct fleet *fleet = &power->fleet;
+    struct vm_reading *reading = power->readings;
+    struct node *node;
+    MAP_FOREACH(node, &fleet->model->nodes) {
+        while (reading->power)
+            if (++reading == power->readings + READ_LIMIT)
+                return;
+        if (!power_needs_read(fleet, node, now, &reading->where))
             continue;
-        struct question *question = NEW(struct question);
-        *question = (struct question){.power = power, .node = node, .asked_usec = now.usec};
-        snprintf(question->key, sizeof question->key, "%p", (void *)question);
-        map_put(&power->questions, question->key, question);
-        node->asking = true;
-        power->table.provider->get(power->table.provider_self, &node->vm, on_answer, on_asked,
-                                   question);
+        reading->power = power;
+        reading->asked_usec = now.usec;
+        node->provisioning.reading = true;
+        fleet->cloud.provider->get(fleet->cloud.self, &reading->where, on_read_vm, on_read,
+                                   reading);
     }
 }

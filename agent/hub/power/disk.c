@@ -7,9 +7,9 @@
 
 #include "base/file.h"
 #include "base/map.h"
-#include "hub/power/request.h"
 #include "io/log.h"
 #include "proto/local.h"
+#include "proto/power.h"
 
 #define STATE_NAME "power.json"
 #define SPOOL_NAME "requests"

@@ -1,73 +1,91 @@
-/* The hub as the ResumeProgram of a cloud: it hears requests, and carries out what the table plans.
+/* The hub as the ResumeProgram of a cloud: it hears requests, and carries out what the policy
+ * plans.
  */
 #pragma once
 
 #include "hub/hub.h"
-#include "hub/power/table.h"
+#include "hub/policy/power.h"
 
 /* The members of a struct hub_module. Its create is the caller's, which knows the providers. */
 int power_create(struct hub *hub, const struct power_provider *provider, void **ret,
                  struct error *err);
 void power_destroy(void *self);
-void power_nodes_seen(void *self, enum poll_kind kind);
+void power_event(void *self, const struct event *event);
+void power_polled(void *self, enum poll_kind kind);
 int power_command(void *self, const char *name, const json_t *json, json_t *reply,
                   struct error *err);
 void power_status(void *self, json_t *status);
 
-/* The rest is for the module's own files. Times are monotonic. */
+#define POWER_MODULE(create_)                                                     \
+    {                                                                             \
+        .create = (create_), .destroy = power_destroy, .event = power_event,      \
+        .polled = power_polled, .command = power_command, .status = power_status, \
+    }
+
+/* The rest is for the module's own files. */
+
+#define READ_LIMIT 8
+
+/* One VM that is being read. The slot is free while it has no power. */
+struct vm_reading {
+    struct power *power;
+    struct vm_info where;
+    int64_t asked_usec;
+};
 
 struct power {
     struct hub *hub;
-    struct power_table table;
+    struct fleet fleet;
     struct timer timer;
+
+    bool working;             /* for all that is known, this is the hub that changes VMs */
+    bool busy;                /* the latest step had work in hand */
+    int64_t alive_usec;       /* when it last read the clock */
+    int64_t requested_usec;   /* when it last heard a request */
+    int64_t unsure_usec;      /* since when the scheduler has not said who is in charge */
+    int64_t word_wanted_usec; /* when it last asked for the word on a node */
+    const char *refusal;      /* why the actuator holds orders back, or NULL */
 
     struct power_disk *disk;
     bool spool_read;
     int64_t disk_usec; /* when its latest pass began */
     char *disk_problem;
 
-    int64_t look_ended_usec, look_asked_usec;
-    int64_t entered_usec; /* when nodes without a VM were last looked for */
-    bool in_charge, checking_charge;
-    int64_t charge_usec; /* when the latest answer came */
-
     bool listing;
-    struct vm *listed;
-    size_t listed_count;
     int64_t listing_begun_usec, listing_ended_usec;
     unsigned listing_failures;
     int64_t listing_pause_usec;
 
-    struct map questions; /* about single VMs */
-    int64_t quiet_usec;   /* no order goes out before this, after the API refused one */
-    char *order_problem;  /* of the latest order that failed */
-    int64_t order_problem_usec;
-
-    bool drains_rests;
-    int64_t resting_usec; /* some node set rests until then */
-    int64_t drained_usec; /* a look that began before this does not show the latest drain */
-
-    struct map claims;
+    struct vm_reading readings[READ_LIMIT];
+    LIST_HEAD(, claim) claims;
+    size_t claim_count;
 };
 
-struct moment power_now(void);
+/* The time, for whatever is about to change the fleet. It also notices a stall. */
+struct moment power_now(struct power *power);
 
 /* Brings the next step forward. */
 void power_wake(struct power *power, int64_t delay_usec);
 
-/* power_calls.c: the calls to the provider that are due. New orders go out only with may_send. */
-void power_advance_orders(struct power *power, bool may_send, struct moment now);
-void power_advance_listing(struct power *power, const struct power_needs *needs, struct moment now);
-void power_advance_questions(struct power *power, struct moment now);
+/* calls.c: the calls to the provider that are due. */
+void power_advance_orders(struct power *power, struct moment now);
+void power_advance_listing(struct power *power, const struct power_plan *plan);
+void power_advance_readings(struct power *power, struct moment now);
 /* How many more orders to power down are worth making now. */
 size_t power_room(const struct power *power);
-
-/* power_rest.c */
-bool power_drains_rests(const struct hub *hub, const struct power_config *config);
-/* Straight after a look, since it must not drain over a reason that someone has just set. */
-void power_drain_resting(struct power *power, struct moment now);
+/* Draws the ids of a plan's orders. */
+void power_name_orders(const struct power_plan *plan);
 
 /* identity.c */
 void power_verify_identity(void *self, const struct identity_claim *claim, identity_done_fn *done,
                            void *arg);
-void power_claim_free(void *pointer);
+void power_claims_done(struct power *power);
+
+/* Why no boot of this node may register by signed identity now; NULL if one may. A token that is
+ * valid proves only which VM it came from, and any job there can fetch one. So it counts only for a
+ * boot that the hub began, until the scheduler could have started a job. *retry: ask again soon. */
+const char *power_identity_unexpected(const struct node *node, bool *retry);
+
+/* state.c: power.json. Loading begins a term. */
+json_t *power_state_save(const struct fleet *fleet);
+int power_state_load(struct fleet *fleet, json_t *state, struct moment now, struct error *err);

@@ -2,31 +2,13 @@
 
 #include "api/power.h"
 #include "base/hostlist.h"
-#include "hub/power/events.h"
 #include "io/log.h"
-
-/* The latest call about a node. */
-struct call {
-    char *node;
-    int64_t at_usec;
-    char *failure;       /* of a resume, until a fresh look shows whether the node still waits */
-    int64_t failed_usec; /* monotonic */
-};
 
 struct programs {
     struct hub *hub;
-    struct map calls;
     char *problems[POWER_RESUME_FAIL + 1]; /* the latest failure of each program, for status */
     int64_t problem_usec[POWER_RESUME_FAIL + 1];
 };
-
-static void call_free(void *pointer)
-{
-    struct call *call = pointer;
-    free(call->node);
-    free(call->failure);
-    free(call);
-}
 
 static int programs_create(struct hub *hub, void **ret, struct error *err)
 {
@@ -43,37 +25,30 @@ static int programs_create(struct hub *hub, void **ret, struct error *err)
 static void programs_destroy(void *self)
 {
     struct programs *programs = self;
-    map_done(&programs->calls, call_free);
     for (size_t i = 0; i < ARRAY_LEN(programs->problems); i++)
         free(programs->problems[i]);
     free(programs);
 }
 
-static void hear_node(struct programs *programs, const struct power_request *request,
-                      const char *node)
+static void hear_node(struct hub *hub, const struct power_request *request, const char *name)
 {
-    struct call *call = map_get(&programs->calls, node);
-    if (!call) {
-        call = NEW(struct call);
-        call->node = xstrdup(node);
-        map_put(&programs->calls, node, call);
-    }
-    /* A hub that hung reads old news late. A time in the future means that the clock was set back.
-     */
-    int64_t now = clock_wall_usec();
-    if (request->at_usec < call->at_usec && call->at_usec <= now)
-        return;
-    if (request->at_usec != call->at_usec) {
-        call->at_usec = request->at_usec;
-        replace_string(&call->failure, NULL);
-        if (request->failure || now - request->at_usec < POWER_FRESH_USEC) {
-            struct event event = power_call_event(request->verb, node, request->at_usec);
-            hub_emit(programs->hub, &event);
+    struct node *node = node_find_or_add(&hub->model, name);
+    struct provisioning *provisioning = &node->provisioning;
+    struct moment now = hub_now();
+    if (provisioning_is_outdated(provisioning, request->at_usec, now))
+        return; /* a hub that hung reads old news late */
+    if (request->at_usec != provisioning->request_wall_usec) {
+        provisioning->request_wall_usec = request->at_usec;
+        replace_string(&provisioning->program_failure, NULL);
+        if (request->failure || now.wall_usec - request->at_usec < POWER_FRESH_USEC) {
+            struct event event = power_call_event(request->verb, name, request->at_usec);
+            hub_emit(hub, &event);
         }
     }
     if (request->failure && request->verb == POWER_RESUME) {
-        replace_string(&call->failure, request->failure);
-        call->failed_usec = clock_monotonic_usec();
+        replace_string(&provisioning->program_failure, request->failure);
+        provisioning->program_failed_usec = now.usec;
+        hub_poll_node(hub, node);
     }
 }
 
@@ -88,7 +63,7 @@ static int programs_command(void *self, const char *name, const json_t *json, UN
     if (r < 0)
         return r;
     STRV_FOREACH(node, &request.nodes)
-        hear_node(programs, &request, node);
+        hear_node(programs->hub, &request, node);
     if (request.failure) {
         CLEANUP(freep) char *nodes = hostlist_format(&request.nodes);
         char **problem = &programs->problems[request.verb];
@@ -98,26 +73,27 @@ static int programs_command(void *self, const char *name, const json_t *json, UN
                       nodes, FORMAT_TIME(clock_wall_usec()), request.failure);
         programs->problem_usec[request.verb] = clock_monotonic_usec();
         log_warning("%s", *problem);
-        hub_poll(programs->hub, POLL_NODES);
     }
     return 1;
 }
 
 /* One exit status covers all the nodes of a call: those that came up regardless are left alone. */
-static void programs_nodes_seen(void *self, UNUSED enum poll_kind kind)
+static void programs_polled(void *self, enum poll_kind kind)
 {
-    struct programs *programs = self;
-    struct call *call;
-    MAP_FOREACH(call, &programs->calls) {
-        if (!call->failure || call->failed_usec > programs->hub->model.polls[POLL_NODES].asked_usec)
+    struct hub *hub = ((struct programs *)self)->hub;
+    struct node *node;
+    if (kind != POLL_NODES && kind != POLL_UNLISTED)
+        return;
+    MAP_FOREACH(node, &hub->model.nodes) {
+        struct provisioning *provisioning = &node->provisioning;
+        if (!provisioning->program_failure ||
+            node->word.asked_usec < provisioning->program_failed_usec)
             continue;
-        CLEANUP(freep) char *failure = TAKE(call->failure);
-        const struct node *node = node_find(&programs->hub->model, call->node);
-        if (node && node->power == NODE_BOOTING)
-            hub_emit(programs->hub,
-                     &(struct event){.kind = EVENT_POWER_FAILED,
-                                     .node = call->node,
-                                     .data = power_failure_data("program", failure, true)});
+        CLEANUP(freep) char *failure = TAKE(provisioning->program_failure);
+        if (node->power == NODE_BOOTING)
+            hub_emit(hub, &(struct event){.kind = EVENT_POWER_FAILED,
+                                          .node = node->name,
+                                          .data = power_failure_data("program", failure, true)});
     }
 }
 
@@ -127,13 +103,13 @@ static void programs_status(void *self, json_t *status)
     for (size_t i = 0; i < ARRAY_LEN(programs->problems); i++)
         if (programs->problems[i] &&
             clock_monotonic_usec() - programs->problem_usec[i] < 10 * USEC_PER_MINUTE)
-            power_status_add(status, "problems", json_text(programs->problems[i], 2048));
+            status_add_problem(status, "%s", programs->problems[i]);
 }
 
 const struct hub_module power_programs_module = {
     .create = programs_create,
     .destroy = programs_destroy,
     .command = programs_command,
-    .polled = programs_nodes_seen,
+    .polled = programs_polled,
     .status = programs_status,
 };

@@ -1,56 +1,52 @@
-/* The table as a file: wishes, orders that may be under way, and where each VM is. */
+/* The fleet as a file: intents, orders that may be under way, and the ids of the VMs. */
 #include "base/hostlist.h"
-#include "hub/power/table.h"
+#include "hub/power/power.h"
 
-#define STATE_VERSION 1
+#define STATE_VERSION 2
 
-static const char *const wish_names[] = {"none", "up", "down", NULL};
-static const char *const source_names[] = {"scheduler", "rollback", "reconcile", NULL};
-static const char *const stray_names[] = {"no", "orphan", "missing", NULL};
-static const char *const state_names[] = {"absent",  "starting",  "running", "stopping",
-                                          "stopped", "suspended", NULL};
-
-enum field_type { FIELD_BOOL, FIELD_UNSIGNED, FIELD_TIME, FIELD_TEXT, FIELD_CHOICE };
+static const char *const intent_names[] = {"none", "up", "booting", "down", NULL};
+static const char *const source_names[] = {"scheduler", "inferred", "rollback", NULL};
+static const char *const owner_names[] = {"foreign", "ambiguous", "ours", NULL};
 
 /* A field that is zero is left out. */
-static const struct field {
+struct field {
     const char *key;
-    enum field_type type;
+    enum { FIELD_BOOL, FIELD_UNSIGNED, FIELD_TIME, FIELD_TEXT, FIELD_CHOICE } type;
     size_t offset, size;
     const char *const *choices;
-} fields[] = {
-#define FIELD(key, type, member, choices)                                                       \
+};
+#define FIELD(record, key, type, member, choices)                                               \
     {                                                                                           \
-        key, type, offsetof(struct power_node, member), sizeof((struct power_node *)0)->member, \
-            choices                                                                             \
+        key, type, offsetof(struct record, member), sizeof((struct record *)0)->member, choices \
     }
-    FIELD("name", FIELD_TEXT, vm.name, NULL),
-    FIELD("project", FIELD_TEXT, vm.project, NULL),
-    FIELD("zone", FIELD_TEXT, vm.zone, NULL),
-    FIELD("id", FIELD_TEXT, vm.id, NULL),
-    FIELD("state", FIELD_CHOICE, vm.state, state_names),
-    FIELD("ours", FIELD_BOOL, vm.ours, NULL),
-    FIELD("twin", FIELD_BOOL, twin, NULL),
-    FIELD("doubt", FIELD_BOOL, doubt, NULL),
-    FIELD("request_usec", FIELD_TIME, request_usec, NULL),
-    FIELD("stray", FIELD_CHOICE, stray, stray_names),
-    FIELD("stray_usec", FIELD_TIME, stray_usec, NULL),
-    FIELD("wish", FIELD_CHOICE, intent.wish, wish_names),
-    FIELD("verb", FIELD_CHOICE, intent.verb, power_verb_names),
-    FIELD("source", FIELD_CHOICE, intent.source, source_names),
-    FIELD("asked_usec", FIELD_TIME, intent.asked_usec, NULL),
-    FIELD("reboot", FIELD_BOOL, intent.reboot, NULL),
-    FIELD("announced", FIELD_BOOL, intent.announced, NULL),
-    FIELD("agreed", FIELD_BOOL, intent.agreed, NULL),
-    FIELD("group", FIELD_UNSIGNED, intent.group, NULL),
-    FIELD("next_zone", FIELD_UNSIGNED, intent.zone, NULL),
-    FIELD("alone", FIELD_BOOL, intent.alone, NULL),
-    FIELD("replace", FIELD_BOOL, intent.replace, NULL),
-    FIELD("ordered", FIELD_BOOL, intent.ordered, NULL),
-    FIELD("booted", FIELD_BOOL, intent.booted, NULL),
-    FIELD("boot_usec", FIELD_TIME, intent.boot_usec, NULL),
-    FIELD("claimant", FIELD_TEXT, claimant, NULL),
-    FIELD("claimed_usec", FIELD_TIME, claimed_usec, NULL),
+
+static const struct field node_fields[] = {
+    FIELD(provisioning, "request_usec", FIELD_TIME, request_wall_usec, NULL),
+    FIELD(provisioning, "intent", FIELD_CHOICE, intent.stage, intent_names),
+    FIELD(provisioning, "verb", FIELD_CHOICE, intent.verb, power_verb_names),
+    FIELD(provisioning, "source", FIELD_CHOICE, intent.source, source_names),
+    FIELD(provisioning, "asked_usec", FIELD_TIME, intent.asked_wall_usec, NULL),
+    FIELD(provisioning, "reboot", FIELD_BOOL, intent.reboot, NULL),
+    FIELD(provisioning, "announced", FIELD_BOOL, intent.announced, NULL),
+    FIELD(provisioning, "agreed", FIELD_BOOL, intent.agreed, NULL),
+    FIELD(provisioning, "ordered", FIELD_BOOL, intent.ordered, NULL),
+    FIELD(provisioning, "group", FIELD_UNSIGNED, intent.group, NULL),
+    FIELD(provisioning, "alone", FIELD_BOOL, intent.alone, NULL),
+    FIELD(provisioning, "boot_usec", FIELD_TIME, intent.boot_wall_usec, NULL),
+    FIELD(provisioning, "claimed_usec", FIELD_TIME, claimed_wall_usec, NULL),
+    {0},
+};
+
+static const struct field vm_fields[] = {
+    FIELD(vm, "id", FIELD_TEXT, info.id, NULL),
+    FIELD(vm, "name", FIELD_TEXT, info.name, NULL),
+    FIELD(vm, "location", FIELD_TEXT, info.location, NULL),
+    FIELD(vm, "state", FIELD_CHOICE, info.state, vm_state_names),
+    FIELD(vm, "owner", FIELD_CHOICE, info.owner, owner_names),
+    FIELD(vm, "discarded", FIELD_BOOL, discarded, NULL),
+    FIELD(vm, "disputed", FIELD_BOOL, disputed, NULL),
+    FIELD(vm, "stray_usec", FIELD_TIME, orphan_wall_usec, NULL),
+    {0},
 };
 
 static json_t *field_save(const struct field *field, const void *at)
@@ -89,112 +85,177 @@ static void field_load(const struct field *field, const json_t *value, void *at)
     }
 }
 
-static json_t *node_save(const struct power_node *node)
+static json_t *record_save(const struct field *fields, const void *record)
 {
     json_t *saved = must(json_object());
-    for (const struct field *field = fields; field < fields + ARRAY_LEN(fields); field++) {
-        json_t *value = field_save(field, (const char *)node + field->offset);
-        if (value)
-            json_object_set_new_nocheck(saved, field->key, value);
-    }
+    for (const struct field *field = fields; field->key; field++)
+        json_object_set_new_nocheck(saved, field->key,
+                                    field_save(field, (const char *)record + field->offset));
     return saved;
 }
 
-static json_t *order_save(const struct power_table *table, const struct power_order *order)
+static void record_load(const struct field *fields, const json_t *saved, void *record)
 {
-    const struct vm_order *sent = &order->order;
+    for (const struct field *field = fields; field->key; field++)
+        field_load(field, json_object_get(saved, field->key), (char *)record + field->offset);
+}
+
+static json_t *node_save(const struct node *node)
+{
+    const struct provisioning *provisioning = &node->provisioning;
+    json_t *saved = record_save(node_fields, provisioning);
+    json_object_set_new(saved, "name", json_string(node->name));
+    json_object_set_new(saved, "claimant", json_string(provisioning->claimant));
+    if (provisioning->intent.vm)
+        json_object_set_new(saved, "id", json_string(provisioning->intent.vm->info.id));
+    return saved;
+}
+
+static json_t *order_save(const struct vm_order *sent)
+{
     CLEANUP(freep) char *names = hostlist_format(&sent->names);
-    return must(json_pack("{ss ss ss ss ss sb sI sI}", "id", sent->id, "verb",
-                          vm_verb_names[sent->verb], "project", sent->project, "zone", sent->zone,
-                          "names", names, "twin",
-                          power_order_node(table, order, sent->names.items[0])->twin, "jobs",
-                          (json_int_t)order->jobs, "made_usec", (json_int_t)order->made_usec));
+    json_t *ids = must(json_array());
+    STRV_FOREACH(id, &sent->ids)
+        json_array_append_new(ids, json_string(id));
+    return must(json_pack("{ss ss ss ss so}", "id", sent->id, "verb", vm_verb_names[sent->verb],
+                          "location", sent->location, "names", names, "ids", ids));
 }
 
-json_t *power_table_save(const struct power_table *table, struct moment now)
+json_t *power_state_save(const struct fleet *fleet)
 {
-    json_t *nodes = must(json_array()), *orders = must(json_array());
-    const struct power_node *node;
-    MAP_FOREACH(node, &table->nodes)
-        if (node->intent.wish != WISH_NONE || node->vm.state != VM_ABSENT || node->order ||
-            node->doubt || now.wall_usec - node->request_usec < table->config.request_lifetime_usec)
+    json_t *nodes = must(json_array()), *vms = must(json_array()), *orders = must(json_array());
+    const struct node *node;
+    MAP_FOREACH(node, &fleet->model->nodes)
+        if (node->provisioning.held)
             json_array_append_new(nodes, node_save(node));
-    const struct power_order *order;
-    MAP_FOREACH(order, &table->orders)
-        json_array_append_new(orders, order_save(table, order));
-    return must(
-        json_pack("{si so so}", "version", STATE_VERSION, "nodes", nodes, "orders", orders));
+    const struct vm *vm;
+    MAP_FOREACH(vm, &fleet->vms) {
+        struct vm saved = *vm;
+        if (vm == vm->node->provisioning.lost) /* so that the next hub finds the loss too */
+            saved.info.state = VM_RUNNING;
+        if (saved.info.state != VM_GONE)
+            json_array_append_new(vms, record_save(vm_fields, &saved));
+    }
+    FLEET_FOREACH_ORDER(order, fleet)
+    {
+        json_t *saved = order_save(&order->sent);
+        json_object_set_new(saved, "made_usec", json_integer(order->made_wall_usec));
+        json_array_append_new(orders, saved);
+    }
+    return must(json_pack("{si so so so}", "version", STATE_VERSION, "nodes", nodes, "vms", vms,
+                          "orders", orders));
 }
 
-static void node_load(struct power_table *table, const json_t *saved, struct moment now)
+static void vm_load(struct fleet *fleet, const json_t *saved)
 {
-    struct power_node loaded = {0};
-    for (const struct field *field = fields; field < fields + ARRAY_LEN(fields); field++)
-        field_load(field, json_object_get(saved, field->key), (char *)&loaded + field->offset);
-    if (!text_is_name(loaded.vm.name))
-        return;
-    struct power_node *node =
-        loaded.twin ? power_twin_add(table, &loaded.vm) : power_node_add(table, loaded.vm.name);
-    loaded.set = node->set;
-    loaded.intent.heard_usec = now.usec;
-    loaded.intent.restored = loaded.intent.booted;
-    if (!loaded.set || loaded.intent.zone >= loaded.set->zones.count)
-        loaded.intent.zone = 0;               /* the configuration has changed */
-    if (loaded.intent.source == BY_RECONCILE) /* so may the setting have */
-        loaded.intent = (struct intent){0};
-    *node = loaded;
-    table->last_group = MAX(table->last_group, node->intent.group);
+    struct vm loaded = {0};
+    record_load(vm_fields, saved, &loaded);
+    if (text_is_name(loaded.info.name) && text_is_name(loaded.info.id) &&
+        loaded.info.owner != VM_FOREIGN && !map_get(&fleet->vms, loaded.info.id))
+        record_load(vm_fields, saved, vm_find_or_add(fleet, &loaded.info));
 }
 
-/* Such an order is only looked for and followed, never sent again. */
-static void order_load(struct power_table *table, const json_t *saved, struct moment now)
+static void node_load(struct fleet *fleet, const json_t *saved, struct moment now)
+{
+    const char *name = json_get_string(saved, "name"), *id = json_get_string(saved, "id");
+    if (!text_is_name(name))
+        return;
+    struct node *node = fleet_node(fleet, name);
+    struct intent *intent = &node->provisioning.intent;
+    record_load(node_fields, saved, &node->provisioning);
+    replace_string(&node->provisioning.claimant, json_get_string(saved, "claimant"));
+    intent->fresh = intent->stage == INTENT_UP && intent->source == SOURCE_REQUEST &&
+                    now.wall_usec - intent->asked_wall_usec < POWER_FRESH_USEC;
+    struct vm *vm = id ? map_get(&fleet->vms, id) : NULL;
+    if (intent->stage == INTENT_BOOTING)
+        provisioning_set_boot(fleet, node, vm && vm->node == node ? vm : NULL, true);
+    fleet->last_group = MAX(fleet->last_group, intent->group);
+}
+
+static void order_load(struct fleet *fleet, const json_t *saved, struct moment now)
 {
     int verb = power_name_index(vm_verb_names, json_get_string(saved, "verb"));
-    struct vm_order sent = {.verb = verb};
-    VM_SET(sent.id, json_get_string(saved, "id"));
-    VM_SET(sent.project, json_get_string(saved, "project"));
-    VM_SET(sent.zone, json_get_string(saved, "zone"));
-    const char *hostlist = json_get_string(saved, "names");
+    const char *id = json_get_string(saved, "id"), *hostlist = json_get_string(saved, "names");
     CLEANUP(strv_done) struct strv names = {0};
-    if (verb < 0 || !*sent.id || map_get(&table->orders, sent.id) || !hostlist ||
-        hostlist_expand(hostlist, &names, NULL) < 0)
+    if (verb < 0 || is_empty(id) || !hostlist || hostlist_expand(hostlist, &names, NULL) < 0)
         return;
-
-    struct power_order *order = power_order_add(table, &sent, now);
+    struct order *order =
+        order_add(fleet, verb, json_get_string(saved, "location"), "from before the restart", now);
+    VM_SET(order->sent.id, id);
     order->stage = ORDER_UNSURE;
-    order->restored = true;
-    order->jobs = json_get_integer(saved, "jobs", 1);
-    order->made_usec = MAX(json_get_integer(saved, "made_usec", 0), 0);
-    STRV_FOREACH(name, &names) {
-        struct vm vm = {0};
-        VM_SET(vm.name, name);
-        VM_SET(vm.project, sent.project);
-        VM_SET(vm.zone, sent.zone);
-        struct power_node *node = json_is_true(json_object_get(saved, "twin"))
-                                      ? power_twin_add(table, &vm)
-                                      : power_node_add(table, name);
-        if (!node->order)
-            power_order_take(order, node);
+    order->made_wall_usec = MAX(json_get_integer(saved, "made_usec", 0), 0);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *vm_id = json_string_value(json_array_get(json_object_get(saved, "ids"), i));
+        struct vm *vm = vm_id && verb != VM_CREATE ? map_get(&fleet->vms, vm_id) : NULL;
+        struct node *node = vm ? vm->node : fleet_node(fleet, names.items[i]);
+        if (!node->provisioning.order && (vm || verb == VM_CREATE))
+            order_take(order, node, vm);
     }
-    if (!order->order.names.count)
-        power_order_remove(table, order);
+    if (!order->sent.names.count)
+        order_remove(fleet, order);
 }
 
-int power_table_load(struct power_table *table, const json_t *state, struct moment now,
-                     struct error *err)
+static void add_location(json_t *saved)
+{
+    CLEANUP(freep)
+    char *location = xasprintf("%s/%s", json_get_string(saved, "project") ?: "",
+                               json_get_string(saved, "zone") ?: "");
+    json_object_set_new(saved, "location", json_string(location));
+}
+
+/* Version 1 had one entry for a node and its VM, whose id it might lack. Its orders had only names:
+ * those to create are still followed, and the VMs themselves tell what became of the others. */
+static void upgrade_node(json_t *saved, json_t *vms)
+{
+    bool twin = json_is_true(json_object_get(saved, "twin"));
+    bool booted = json_is_true(json_object_get(saved, "booted"));
+    bool accounted_for = !twin && !streq(json_get_string(saved, "stray"), "orphan");
+    add_location(saved);
+    json_object_set_new(saved, "owner", json_string(accounted_for ? "ours" : "ambiguous"));
+    json_object_set(saved, "discarded", json_object_get(saved, "replace"));
+    if (accounted_for)
+        json_object_del(saved, "stray_usec");
+    if (json_is_true(json_object_get(saved, "ours")) && json_get_string(saved, "state"))
+        json_array_append_new(vms, json_deep_copy(saved));
+    if (twin)
+        json_object_del(saved, "name");
+    if (!json_get_string(saved, "source")) /* the scheduler's own request */
+        json_object_set_new(saved, "intent",
+                            json_string(booted ? "booting" : json_get_string(saved, "wish")));
+    if (booted && !json_get_string(saved, "id"))
+        json_object_set_new(saved, "source", json_string("inferred"));
+}
+
+static void upgrade(json_t *state)
+{
+    json_t *vms = must(json_array()), *item;
+    size_t i;
+    json_array_foreach(json_object_get(state, "nodes"), i, item)
+        upgrade_node(item, vms);
+    json_array_foreach(json_object_get(state, "orders"), i, item)
+        add_location(item);
+    json_object_set_new(state, "vms", vms);
+}
+
+int power_state_load(struct fleet *fleet, json_t *state, struct moment now, struct error *err)
 {
     int64_t version = json_get_integer(state, "version", 0);
-    if (version != STATE_VERSION)
-        return error_set(err, -EPROTO, "it has version %" PRId64 ", and this hub reads %d", version,
-                         STATE_VERSION);
+    if (version == 1)
+        upgrade(state);
+    else if (version != STATE_VERSION)
+        return error_set(err, -EPROTO, "it has version %" PRId64 ", and this hub reads up to %d",
+                         version, STATE_VERSION);
     size_t i;
     const json_t *item;
+    json_array_foreach(json_object_get(state, "vms"), i, item)
+        vm_load(fleet, item);
     json_array_foreach(json_object_get(state, "nodes"), i, item)
-        node_load(table, item, now);
+        node_load(fleet, item, now);
     json_array_foreach(json_object_get(state, "orders"), i, item)
-        order_load(table, item, now);
-    struct power_node *node;
-    MAP_FOREACH(node, &table->nodes)
-        node->intent.ordered &= node->order && (node->set || node->intent.wish == WISH_DOWN);
+        order_load(fleet, item, now);
+    struct node *node;
+    MAP_FOREACH(node, &fleet->model->nodes)
+        node->provisioning.intent.ordered &= node->provisioning.order != NULL;
+    fleet_begin_term(fleet, now.usec);
     return 0;
 }

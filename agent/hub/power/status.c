@@ -1,112 +1,119 @@
 /* What power adds to `muster status`. */
-#include <stdarg.h>
-
 #include "base/hostlist.h"
-#include "hub/power/events.h"
 #include "hub/power/power.h"
 
 #define PROBLEM_AGE_USEC (10 * USEC_PER_MINUTE)
 
-static PRINTF(2, 3) void add_problem(json_t *status, const char *format, ...)
-{
-    char text[2048];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    power_status_add(status, "problems", json_text(text, sizeof text));
-}
-
 static void add_problems(const struct power *power, json_t *status, struct moment now)
 {
-    const struct zone_rest *rest;
-    MAP_FOREACH(rest, &power->table.rests)
-        if (rest->until_usec > now.wall_usec)
-            add_problem(status, "node set %s avoids %s until %.19sZ, for %zu or more nodes: %s",
-                        rest->set->name, rest->set->zones.items[rest->zone],
-                        FORMAT_TIME(rest->until_usec), rest->size, rest->reason);
-    if (power->table.listing_problem)
-        add_problem(status, "cannot list all VMs: %s", power->table.listing_problem);
+    const struct fleet *fleet = &power->fleet;
+    const struct cooldown *cooldown;
+    MAP_FOREACH(cooldown, &fleet->cooldowns)
+        if (cooldown->until_usec > now.usec)
+            status_add_problem(status,
+                               "node set %s avoids %s until %.19sZ, for %zu or more nodes: %s",
+                               cooldown->set->name,
+                               location_zone(cooldown->set->placements.items[cooldown->placement]),
+                               FORMAT_TIME(moment_to_wall(now, cooldown->until_usec)),
+                               cooldown->size, cooldown->reason);
+    if (fleet->listing_problem)
+        status_add_problem(status, "cannot list all VMs: %s", fleet->listing_problem);
     if (power->disk_problem)
-        add_problem(status, "%s; a restart would lose power requests", power->disk_problem);
-    if (power->order_problem && now.usec - power->order_problem_usec < PROBLEM_AGE_USEC)
-        add_problem(status, "%s", power->order_problem);
+        status_add_problem(status, "%s; a restart would lose power requests", power->disk_problem);
+    if (fleet->order_problem && now.usec - fleet->order_problem_usec < PROBLEM_AGE_USEC)
+        status_add_problem(status, "%s", fleet->order_problem);
 }
 
-static void add_operation(json_t *status, const struct strv *names, const char *what,
-                          int64_t age_usec)
-{
-    CLEANUP(freep) char *nodes = hostlist_format(names);
-    if (names->count)
-        power_status_add(status, "operations",
-                         json_pack("{ss so sf}", "nodes", nodes, "what", json_text(what, 512),
-                                   "age", (double)MAX(age_usec, 0) / USEC_PER_SEC));
-}
-
-/* Orders that do the same in one zone make one line, with the age of the oldest. */
+/* Nodes that wait for the same make one line, with the age of the oldest. */
 struct line {
     struct strv names;
-    int64_t made_usec;
+    int64_t since_wall_usec;
 };
 
-static void add_orders(const struct power *power, json_t *status, struct moment now)
+static char *describe(const struct power *power, const struct node *node)
+{
+    const struct order *order = node->provisioning.order;
+    const struct intent *intent = &node->provisioning.intent;
+    bool held = order && order->stage == ORDER_READY && !order->busy && power->refusal;
+    if (order)
+        return xasprintf("%s in %s%s%s", vm_verb_names[order->sent.verb],
+                         location_zone(order->sent.location), held ? ", held: " : "",
+                         held ? power->refusal : "");
+    if (intent->stage != INTENT_UP && intent->stage != INTENT_DOWN)
+        return NULL;
+    return xasprintf("waiting to power %s%s", intent->stage == INTENT_UP ? "up" : "down",
+                     !power->working ? ", until this controller is in charge"
+                     : node->word.asked_usec < intent->heard_usec
+                         ? ", until the scheduler shows the node"
+                         : "");
+}
+
+static json_t *operations_of(const struct power *power, struct moment now)
 {
     struct map lines = {0};
     struct line *line;
-    const struct power_order *order;
-    MAP_FOREACH(order, &power->table.orders) {
-        CLEANUP(freep)
-        char *what = xasprintf("%s in %s", vm_verb_names[order->order.verb], order->order.zone);
+    const struct node *node;
+    MAP_FOREACH(node, &power->hub->model.nodes) {
+        const struct provisioning *provisioning = &node->provisioning;
+        CLEANUP(freep) char *what = describe(power, node);
+        if (!what)
+            continue;
         if (!(line = map_get(&lines, what))) {
             map_put(&lines, what, line = NEW(struct line));
-            line->made_usec = order->made_usec;
+            line->since_wall_usec = now.wall_usec;
         }
-        STRV_FOREACH(name, &order->order.names)
-            strv_add(&line->names, name);
+        strv_add(&line->names, node->name);
+        line->since_wall_usec =
+            MIN(line->since_wall_usec, provisioning->order ? provisioning->order->made_wall_usec
+                                                           : provisioning->intent.asked_wall_usec);
     }
+    json_t *operations = must(json_array());
     MAP_FOREACH(line, &lines) {
-        add_operation(status, &line->names, at_line->key, now.wall_usec - line->made_usec);
+        CLEANUP(freep) char *nodes = hostlist_format(&line->names);
+        json_array_append_new(
+            operations,
+            json_pack("{ss so sf}", "nodes", nodes, "what", json_text(at_line->key, 512), "age",
+                      (double)(now.wall_usec - line->since_wall_usec) / USEC_PER_SEC));
         strv_done(&line->names);
     }
     map_done(&lines, free);
+    return operations;
 }
 
-static void add_queued(const struct power *power, json_t *status, enum wish wish, struct moment now)
+static void add_stray(json_t *strays, const struct node *node, const struct vm *vm,
+                      const char *kind, int64_t age_usec, const char *note)
 {
-    CLEANUP(strv_done) struct strv names = {0};
-    int64_t oldest = now.wall_usec;
-    const struct power_node *node;
-    MAP_FOREACH(node, &power->table.nodes) {
-        if (node->intent.wish == wish && !node->intent.booted && !node->order) {
-            strv_add(&names, node->vm.name);
-            oldest = MIN(oldest, node->intent.asked_usec);
-        }
+    json_array_append_new(
+        strays, json_pack("{ss ss so so sf ss}", "name", node->name, "kind", kind, "zone",
+                          json_text(vm ? location_zone(vm->info.location) : NULL, VM_TEXT_SIZE),
+                          "instance_id", json_text(vm ? vm->info.id : NULL, VM_TEXT_SIZE), "age",
+                          (double)MAX(age_usec, 0) / USEC_PER_SEC, "note", note));
+}
+
+static json_t *strays_of(const struct power *power, struct moment now)
+{
+    json_t *strays = must(json_array());
+    const struct node *node;
+    if (!power->working)
+        return strays;
+    MAP_FOREACH(node, &power->hub->model.nodes) {
+        const struct vm *own = provisioning_vm(node);
+        if (node->provisioning.missing_usec)
+            add_stray(strays, node, own, "missing", now.usec - node->provisioning.missing_usec,
+                      own ? "its VM is stopped" : "no VM with this cluster's label");
+        NODE_FOREACH_VM(vm, node)
+        if (vm->orphan_wall_usec && vm->stage != VM_GONE)
+            add_stray(strays, node, vm, "orphan", now.wall_usec - vm->orphan_wall_usec,
+                      power_orphan_kept(&power->fleet, vm, now) ?: "being removed");
     }
-    CLEANUP(freep)
-    char *what = xasprintf("waiting to power %s%s", wish == WISH_UP ? "up" : "down",
-                           power->in_charge ? "" : ", until this controller is in charge");
-    add_operation(status, &names, what, now.wall_usec - oldest);
+    return strays;
 }
 
 void power_status(void *self, json_t *status)
 {
     const struct power *power = self;
-    struct moment now = power_now();
-    power_status_add(status, "operations", NULL);
-    power_status_add(status, "strays", NULL);
-    add_orders(power, status, now);
-    add_queued(power, status, WISH_UP, now);
-    add_queued(power, status, WISH_DOWN, now);
-
-    const struct power_node *node;
-    MAP_FOREACH(node, &power->table.nodes)
-        if (node->stray != STRAY_NO && power->in_charge)
-            power_status_add(
-                status, "strays",
-                json_pack("{ss ss so sf ss}", "name", node->vm.name, "kind",
-                          node->stray == STRAY_ORPHAN ? "orphan" : "missing", "zone",
-                          json_text(*node->vm.zone ? node->vm.zone : NULL, VM_TEXT_SIZE), "age",
-                          (double)MAX(now.wall_usec - node->stray_usec, 0) / USEC_PER_SEC, "note",
-                          power_stray_note(&power->table, node)));
+    struct moment now = hub_now();
+    json_object_set_new(status, "operations", operations_of(power, now));
+    json_object_set_new(status, "strays", strays_of(power, now));
     add_problems(power, status, now);
 }

@@ -48,13 +48,13 @@ const char *actuator_refusal(struct actuator *actuator, struct permit permit)
 {
     struct hub *hub = actuator->hub;
     int64_t now_usec = clock_monotonic_usec();
-    if (permit.requested)
-        return NULL;
-    if (hub->settings.mode == HUB_OBSERVE)
+    if (hub->settings.mode == HUB_OBSERVE && !permit.by_scheduler)
         return "the hub only observes";
     if (permit.harmless && model_in_charge(&hub->model))
         return NULL;
     enum answer in_charge = hub_authority(hub);
+    if (permit.requested && hub->model.authority.answer != ANSWER_NO)
+        return NULL;
     if (in_charge != ANSWER_YES)
         return in_charge == ANSWER_NO ? "another controller is in charge"
                                       : "it is not known which controller is in charge";

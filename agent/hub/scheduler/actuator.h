@@ -15,8 +15,10 @@ void actuator_run(struct actuator *actuator, struct decisions *decisions);
 struct permit {
     /* When the answer came that calls for it. */
     int64_t evidence_usec;
-    /* The scheduler on this host has just asked for it, as only one in charge does. Observe mode
-     * does not stop it, nor does a controller that cannot be asked. */
+    /* The scheduler asked for it, so observe mode does not stop it. */
+    bool by_scheduler;
+    /* It has just done so, as only one in charge does, and the change destroys nothing. That needs
+     * no other evidence: only a controller that says it is not in charge stops it. */
     bool requested;
     /* It can cost no job and no VM, so the last word on who is in charge will do. */
     bool harmless;

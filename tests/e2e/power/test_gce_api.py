@@ -377,7 +377,7 @@ def test_dry_run_prints_the_requests_and_changes_nothing(cloud):
     assert line.startswith("POST http") and f"/zones/{A}/instances/bulkInsert?requestId=" in line
     assert json.loads(body)["minCount"] == 2 and json.loads(body)["instanceProperties"]["labels"]["team"] == "hpc"
     [line] = cluster.muster("suspend", "--dry-run", f"{there},{first}").stdout.splitlines()
-    assert line.startswith("DELETE http") and f"/instances/{there}?" in line
+    assert line.startswith("DELETE http") and f"/instances/{api.vm(there).id}?" in line and line.endswith(f"# {there}")
     for options in [], ["--dry-run"]:
         done = resume(cluster, "stranger", *options, check=False)
         assert done.returncode == 1 and "no [nodeset] section lists" in done.stderr

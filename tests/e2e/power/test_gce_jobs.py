@@ -69,7 +69,7 @@ def test_sbatch_reboot_resets_a_running_vm(make_cluster):
     assert cluster.releases(job) == ["gate"]
 
 
-def test_after_a_stock_out_the_node_set_rests_and_the_job_runs_in_another(make_cluster):
+def test_after_a_stock_out_the_node_set_cools_down_and_the_job_runs_in_another(make_cluster):
     sets = {"scarce": {"nodes": "n[1-8]"}, "spare": {"nodes": "n9", "zones": B}}
     cluster, api = make_cloud(make_cluster, 9, sets, muster_conf={"power": {"rest": "15s"}})
     api.capacity[A] = 0
@@ -78,17 +78,18 @@ def test_after_a_stock_out_the_node_set_rests_and_the_job_runs_in_another(make_c
     assert (run.node, run.restarts) == ("n9", 1)
     assert "ZONE_RESOURCE_POOL_EXHAUSTED" in cluster.reported(job, "failed")["reason"]
     assert api.changes() == ["bulkInsert n1", "bulkInsert n9"]
-    assert cluster.log_matches("node n8 reason set to: muster: node set scarce rests until")
+    assert cluster.log_matches("node n8 reason set to: muster: node set scarce is in cooldown until")
     api.capacity.clear()
     assert cluster.wait_started(cluster.submit("-w", "n8")).time > failures(cluster, "n1")[0]["until_usec"] / 1e6
 
 
-def test_a_resting_node_set_fails_at_once_and_says_until_when(make_cluster):
+def test_a_node_set_in_cooldown_asks_the_cloud_before_it_fails_a_node(make_cluster):
     cluster, api = make_cloud(make_cluster, 2, muster_conf={"power": {"drain_resting": "no"}})
     api.capacity[A] = 0
     cluster.submit()
-    assert "node set main rests until" in failures(cluster, "n2")[0]["reason"]
-    assert api.changes() == ["bulkInsert n1"] and "avoids" in str(cluster.status()["problems"])
+    failure = failures(cluster, "n2")[0]
+    assert "ZONE_RESOURCE_POOL_EXHAUSTED" in failure["reason"] and failure["until_usec"] / 1e6 > time.time()
+    assert api.changes()[:2] == ["bulkInsert n1", "bulkInsert n2"] and "avoids" in str(cluster.status()["problems"])
 
 
 @pytest.mark.parametrize("fate, word", [("vanish", "deleted"), ("halt", "stopped")])

@@ -1,7 +1,8 @@
 #include "support.h"
 
+#include "providers/gce/compute.h"
 #include "providers/gce/jwt.h"
-#include "providers/gce/resources.h"
+#include "providers/gce/task.h"
 
 #define SET "[gce]\nproject = p1\n[nodeset Big.One]\nnodes = n[1-2]\n"
 #define GOOD SET "template = t1\nzones = us-east1-b\n"
@@ -17,18 +18,48 @@ static json_t *parse(const char *text)
     return value;
 }
 
+/* The provider, opened on a configuration. It calls nothing until its loop runs. */
+struct opened {
+    sd_event *loop;
+    struct config *config;
+    struct power_cloud cloud;
+    struct gce *gce;
+    struct nodeset *set;
+    struct gce_nodeset *detail;
+    struct error err;
+};
+
+static struct opened open_text(const char *text)
+{
+    struct opened opened = {.config = test_config(text)};
+    assert_int_equal(loop_new(&opened.loop, NULL), 0);
+    int r = power_cloud_open(&gce_power_provider, opened.loop, opened.config, NULL, &opened.cloud,
+                             &opened.err);
+    assert_int_equal(r, *opened.err.text ? -EINVAL : 0);
+    opened.gce = opened.cloud.self;
+    opened.set = map_get(&opened.cloud.nodes, "n2");
+    opened.detail = opened.set ? opened.set->detail : NULL;
+    return opened;
+}
+
+static void opened_done(struct opened *opened)
+{
+    power_cloud_done(&opened->cloud);
+    config_free(opened->config);
+    sd_event_unref(opened->loop);
+}
+
 static void test_defaults_name_the_real_endpoints(UNUSED void **state)
 {
     unsetenv("GCE_METADATA_HOST");
-    CLEANUP(config_freep) struct config *config = test_config(GOOD);
-    CLEANUP(gce_config_done) struct gce_config gce;
-    assert_int_equal(gce_config_read(config, &gce, NULL), 0);
-    assert_string_equal(gce.settings.api_url, "https://compute.googleapis.com/compute/v1");
-    assert_string_equal(gce.settings.certs_url, "https://www.googleapis.com/oauth2/v3/certs");
-    assert_string_equal(gce.metadata_url, "http://169.254.169.254");
-    const struct gce_nodeset *set = map_get(&gce.nodes, "n2");
-    assert_string_equal(set->template_path, "projects/p1/global/instanceTemplates/t1");
-    assert_int_equal(set->base.on_suspend, VM_DELETE);
+    CLEANUP(opened_done) struct opened opened = open_text(GOOD);
+    const struct gce_config *gce = &opened.gce->config;
+    assert_string_equal(gce->settings.api_url, "https://compute.googleapis.com/compute/v1");
+    assert_string_equal(gce->settings.certs_url, "https://www.googleapis.com/oauth2/v3/certs");
+    assert_string_equal(gce->metadata_url, "http://169.254.169.254");
+    assert_string_equal(opened.detail->template_path, "projects/p1/global/instanceTemplates/t1");
+    assert_string_equal(opened.set->placements.items[0], "p1/us-east1-b");
+    assert_int_equal(opened.set->on_suspend, VM_DELETE);
 }
 
 static void test_a_template_may_be_a_path_or_a_link(UNUSED void **state)
@@ -39,10 +70,8 @@ static void test_a_template_may_be_a_path_or_a_link(UNUSED void **state)
         "https://www.googleapis.com/compute/v1/projects/p1/regions/us-east1/instanceTemplates/t1"};
     for (size_t i = 0; i < ARRAY_LEN(texts); i++) {
         CLEANUP(freep) char *text = xasprintf(SET "zones = us-east1-b\ntemplate = %s", texts[i]);
-        CLEANUP(config_freep) struct config *config = test_config(text);
-        CLEANUP(gce_config_done) struct gce_config gce;
-        assert_int_equal(gce_config_read(config, &gce, NULL), 0);
-        assert_string_equal(((struct gce_nodeset *)gce.sets.first->value)->template_path, texts[1]);
+        CLEANUP(opened_done) struct opened opened = open_text(text);
+        assert_string_equal(opened.detail->template_path, texts[1]);
     }
 }
 
@@ -66,25 +95,19 @@ static void test_bad_configuration_names_the_line_and_the_fix(UNUSED void **stat
         {GOOD "[gce]\nrequests_per_second = 0\n", "give at least 1"},
     };
     for (size_t i = 0; i < ARRAY_LEN(cases); i++) {
-        CLEANUP(config_freep) struct config *config = test_config(cases[i][0]);
-        CLEANUP(gce_config_done) struct gce_config gce;
-        struct error err;
-        assert_int_equal(gce_config_read(config, &gce, &err), -EINVAL);
-        assert_contains(err.text, cases[i][1]);
+        CLEANUP(opened_done) struct opened opened = open_text(cases[i][0]);
+        assert_contains(opened.err.text, cases[i][1]);
     }
 }
 
 static void test_the_body_keeps_what_the_template_has(UNUSED void **state)
 {
-    CLEANUP(config_freep)
-    struct config *config = test_config(GOOD "labels = a=own\nmetadata = k = own=1\n");
-    CLEANUP(gce_config_done) struct gce_config gce;
-    assert_int_equal(gce_config_read(config, &gce, NULL), 0);
-    struct gce_nodeset *set = gce.sets.first->value;
-    set->template =
+    CLEANUP(opened_done)
+    struct opened opened = open_text(GOOD "labels = a=own\nmetadata = k = own=1\n");
+    opened.detail->template =
         parse("{'labels': {'a': 'old', 'b': 'kept', 'muster-cluster': 'x'}, 'metadata':"
               "{'items': [{'key': 'k', 'value': 'old'}, {'key': 'l', 'value': 'kept'}]}}");
-    struct vm_order order = {.set = &set->base, .at_least = 1};
+    struct vm_order order = {.set = opened.set, .at_least = 1};
     strv_add(&order.names, "n1");
     strv_add(&order.names, "n2");
     JSON_AUTO json_t *body = gce_create_body(&order, "My.Cluster");
@@ -94,7 +117,7 @@ static void test_the_body_keeps_what_the_template_has(UNUSED void **state)
         "'sourceInstanceTemplate': 'projects/p1/global/instanceTemplates/t1', "
         "'instanceProperties': {"
         "'labels': {'a': 'own', 'b': 'kept', 'muster-cluster': 'my-cluster', 'muster-nodeset': "
-        "'big-one'},"
+        "'big-one', 'muster-cluster-hash': '01fa654f8c66ae4de2cc9a03241f5ba0'},"
         "'metadata': {'items': [{'key': 'l', 'value': 'kept'}, {'key': 'k', 'value': 'own=1'}]}}}");
     assert_true(json_equal(body, expected));
 }
@@ -166,14 +189,72 @@ static void test_an_instance_is_read_with_any_offset(UNUSED void **state)
               "'status': 'TERMINATED', 'labels': {'muster-cluster': 'c1'},"
               "'creationTimestamp': '1970-01-01T00:00:00.100-08:00',"
               "'lastStartTimestamp': '1970-01-01T02:00:00.250-07:00'}");
-    struct vm vm;
-    assert_true(gce_parse_instance(instance, "p1", "C1", &vm));
-    assert_true(vm.ours && vm.state == VM_STOPPED && vm.started_usec == 9 * USEC_PER_HOUR + 250000);
+    struct vm_info vm;
+    assert_true(gce_parse_instance(instance, "p1", "c1", &vm));
+    assert_true(vm.owner == VM_OURS && vm.state == VM_STOPPED &&
+                vm.started_usec == 9 * USEC_PER_HOUR + 250000);
     assert_string_equal(vm.id, "18446744073709551615");
-    assert_string_equal(vm.zone, "us-east1-b");
-    assert_true(gce_parse_instance(instance, "p1", "c2", &vm) && !vm.ours);
+    assert_string_equal(vm.location, "p1/us-east1-b");
+    assert_true(gce_parse_instance(instance, "p1", "c2", &vm) && vm.owner == VM_FOREIGN);
     json_object_set_new(instance, "name", json_string("../x"));
     assert_false(gce_parse_instance(instance, "p1", "c1", &vm));
+}
+
+static enum vm_owner owner_for(const char *cluster, json_t *labels)
+{
+    JSON_AUTO json_t *instance = json_pack("{ss ss ss ss sO}", "name", "n1", "id", "1", "zone", "z",
+                                           "status", "RUNNING", "labels", labels);
+    struct vm_info vm;
+    assert_true(gce_parse_instance(instance, "p1", cluster, &vm));
+    return vm.owner;
+}
+
+#define SIXTY_THREE "a23456789012345678901234567890123456789012345678901234567890123"
+
+static void test_no_cluster_takes_anothers_labels_for_its_own(UNUSED void **state)
+{
+    static const char *const names[] = {"hpc",   "HPC",       "hpc.a",         "hpc-a",
+                                        "hpc_a", SIXTY_THREE, SIXTY_THREE "4", SIXTY_THREE "5"};
+    CLEANUP(opened_done) struct opened opened = open_text(GOOD);
+    for (size_t maker = 0; maker < ARRAY_LEN(names); maker++) {
+        JSON_AUTO json_t *body =
+            gce_create_body(&(struct vm_order){.set = opened.set}, names[maker]);
+        json_t *labels = json_object_get(json_object_get(body, "instanceProperties"), "labels");
+        for (size_t reader = 0; reader < ARRAY_LEN(names); reader++)
+            assert_int_equal(owner_for(names[reader], labels) == VM_OURS, reader == maker);
+    }
+    JSON_AUTO json_t *old = parse("{'muster-cluster': 'hpc-a'}");
+    assert_int_equal(owner_for("hpc.a", old), VM_AMBIGUOUS);
+    assert_int_equal(owner_for("hpc-a", old), VM_AMBIGUOUS);
+    assert_int_equal(owner_for("hpc-b", old), VM_FOREIGN);
+}
+
+struct verdict {
+    bool came;
+    enum power_fault fault;
+};
+
+static void on_verdict(const struct power_result *result, void *verdict)
+{
+    *(struct verdict *)verdict = (struct verdict){true, result->fault};
+}
+
+/* The token's signature is wrong, which shows only if the key is used. */
+static void test_a_failed_fetch_does_not_renew_old_keys(UNUSED void **state)
+{
+    CLEANUP(opened_done)
+    struct opened opened =
+        open_text(GOOD "[gce]\ncerts_url = http://127.0.0.1:99999/no-such-port\n");
+    opened.gce->keys = parse("{'keys': [{'kty': 'RSA', 'kid': 'k', 'n': 'xxxx', 'e': 'AQAB'}]}");
+    opened.gce->keys_usec = clock_monotonic_usec();
+    for (int i = 0; i < 3; i++) {
+        struct verdict verdict = {0};
+        gce_verify(opened.gce, "eyJhbGciOiJSUzI1NiIsImtpZCI6ImsifQ.e30.xxxx", "a", NULL, on_verdict,
+                   &verdict);
+        test_run_until(opened.loop, &verdict.came);
+        assert_int_equal(verdict.fault, i ? POWER_UNSURE : POWER_ERROR);
+        opened.gce->keys_usec -= i ? 0 : 2 * USEC_PER_HOUR;
+    }
 }
 
 /* Tokens that are signed are checked end to end. Here, none that is damaged may pass or crash. */
@@ -184,7 +265,7 @@ static void test_damaged_tokens_are_refused(UNUSED void **state)
     JSON_AUTO json_t *keys = json_pack("{s[{ss ss ss ss}]}", "keys", "kty", "RSA", "kid", "k", "n",
                                        modulus, "e", "AQAB");
     CLEANUP(freep) char *whole = xasprintf("eyJhbGciOiJSUzI1NiIsImtpZCI6ImsifQ.e30.%s", modulus);
-    struct vm vm;
+    struct vm_info vm;
     struct error err;
     assert_int_equal(gce_jwt_verify(whole, keys, "a", 0, &vm, &err), -EACCES);
     assert_int_equal(gce_jwt_verify(whole, NULL, "a", 0, &vm, &err), -ENOKEY);
@@ -206,6 +287,8 @@ int main(void)
         cmocka_unit_test(test_replies_are_classed_by_reason_before_status),
         cmocka_unit_test(test_an_operation_is_classed_by_its_most_telling_error),
         cmocka_unit_test(test_an_instance_is_read_with_any_offset),
+        cmocka_unit_test(test_no_cluster_takes_anothers_labels_for_its_own),
+        cmocka_unit_test(test_a_failed_fetch_does_not_renew_old_keys),
         cmocka_unit_test(test_damaged_tokens_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,4 +1,4 @@
-#include "hub/power/request.h"
+#include "proto/power.h"
 
 #include "base/hostlist.h"
 
