@@ -20,4 +20,4 @@ def test_jobs_events_and_vms_survive_every_kind_of_fault(make_cluster, gate):
     outcome = chaos.run(jobs=30, seconds=20)
     assert outcome.violations == []
     assert set(KINDS) - NEED_A_VICTIM <= set(outcome.faults)
-    assert outcome.acknowledged > 0 and outcome.releases["gate"] > 0
+    assert outcome.acknowledged > 0 and outcome.releases["gate"] > 0 and chaos.site.removals()
