@@ -32,7 +32,7 @@ C_FILES := $(shell find agent providers tests -name '*.[ch]')
 
 objects = $(1:%.c=$(BUILD)/obj/%.o)
 
-.PHONY: all units deps test-programs test demo bench-programs bench lint tidy format clean
+.PHONY: all units deps test-programs test demo bench-programs bench lint layout tidy format clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
@@ -109,7 +109,10 @@ scripts_in = $(shell awk 'FNR == 1 && /^\#!.*$(1)/ { print FILENAME }' $(SCRIPTS
 PYTHON_SCRIPTS = $(filter-out tests/%,$(call scripts_in,python))
 TYPED_PYTHON = $(sort $(PYTHON_SCRIPTS) $(shell find scripts -name '*.py'))
 
-lint: tidy
+layout: $(call objects,$(LIB_SOURCES))
+	@scripts/check-layout $^
+
+lint: tidy layout
 	@clang-format --dry-run -Werror $(C_FILES)
 	shellcheck $(call scripts_in,sh$$)
 	$(PYTHON) -m flake8 tests $(TYPED_PYTHON)

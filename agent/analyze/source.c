@@ -34,16 +34,15 @@ static bool names_scheduler(const struct source *source, const char *text, size_
 /* A system's log holds every program's lines. One that passes on a daemon's, as a container's
  * runtime does, leaves the daemon's name or time in front. */
 static bool is_another_programs(const struct source *source, const char *text,
-                                const struct carrier *carrier)
+                                const struct line_head *head)
 {
-    const char *program = text + carrier->program.at, *message = text + carrier->message;
-    return carrier->program.length && !carrier->nested &&
-           memchr(program, '[', carrier->program.length) &&
-           !names_scheduler(source, program, carrier->program.length) &&
+    const char *program = text + head->program.at, *message = text + head->message;
+    return head->program.length && !head->nested && memchr(program, '[', head->program.length) &&
+           !names_scheduler(source, program, head->program.length) &&
            !names_scheduler(source, message, strcspn(message, " "));
 }
 
-static void append(struct source *source, struct log_line *line, const struct carrier *carrier,
+static void append(struct source *source, struct log_line *line, const struct line_head *head,
                    size_t length)
 {
     if (source->count == source->capacity) {
@@ -54,14 +53,14 @@ static void append(struct source *source, struct log_line *line, const struct ca
         source->texts_capacity = source->texts_capacity * 2 + LOG_LINE_LIMIT;
         source->texts = xreallocarray(source->texts, source->texts_capacity, 1);
     }
-    line->host = carrier->host;
+    line->host = head->host;
     line->origin = line->host.length ? text_hash(0, line->text + line->host.at, line->host.length)
-                                     : text_hash(source->number, line->text, carrier->label_length);
-    line->precise = carrier->stamp.precise;
-    line->dated = carrier->stamp.form >= STAMP_NO_YEAR;
+                                     : text_hash(source->number, line->text, head->label_length);
+    line->precise = head->stamp.precise;
+    line->dated = head->stamp.form >= STAMP_NO_YEAR;
     struct known_line *known = &source->window[source->count++];
     known->line = *line;
-    known->stamp = carrier->stamp;
+    known->stamp = head->stamp;
     known->text_at = source->texts_size;
     known->dialect = source->dialect;
     memmove(source->texts + source->texts_size, line->text, length + 1);
@@ -72,22 +71,22 @@ enum verdict { FOREIGN, NOISE, USED };
 
 /* Adds the line to the window if it tells something. */
 static enum verdict offer(struct source *source, const char *text, size_t length,
-                          const struct carrier *carrier)
+                          const struct line_head *head)
 {
     struct log_line line = {
-        .text = text, .message = carrier->message, .timed = carrier->stamp.form != STAMP_NONE};
-    if (is_another_programs(source, text, carrier))
+        .text = text, .message = head->message, .timed = head->stamp.form != STAMP_NONE};
+    if (is_another_programs(source, text, head))
         return FOREIGN;
     if (!recognise(source, &line)) {
         if (source->counts.known ||
-            !names_scheduler(source, text + carrier->program.at, carrier->program.length))
+            !names_scheduler(source, text + head->program.at, head->program.length))
             return FOREIGN;
         line.kind = LOG_NOISE;
     }
     source->counts.known++;
     if (line.kind == LOG_NOISE)
         return NOISE;
-    append(source, &line, carrier, length);
+    append(source, &line, head, length);
     return USED;
 }
 
@@ -119,9 +118,9 @@ static bool offer_joined(struct source *source, const char *glue, const char *ne
     size_t length = snprintf(joined, sizeof joined, "%s%s%s", open->text, glue, next);
     if (length >= sizeof joined)
         return false;
-    struct carrier carrier;
-    carrier_split(joined, &carrier);
-    if (offer(source, joined, length, &carrier) != USED)
+    struct line_head head;
+    line_head_split(joined, &head);
+    if (offer(source, joined, length, &head) != USED)
         return false;
     if (open->used) {
         struct known_line *last = &source->window[--source->count];
@@ -151,7 +150,7 @@ static void take_untimed(struct source *source, const char *text, size_t length,
         (offer_joined(source, " ", text, false) || offer_joined(source, "", text, false)))
         return;
 
-    enum verdict verdict = offer(source, text, length, &(struct carrier){0});
+    enum verdict verdict = offer(source, text, length, &(struct line_head){0});
     if (verdict != FOREIGN || (source->in_entry && !wrapped)) {
         *(verdict == USED ? &source->counts.used : &source->counts.other) += 1;
         open->pieces = 0;
@@ -169,18 +168,18 @@ static void take_untimed(struct source *source, const char *text, size_t length,
 }
 
 static void take_split(struct source *source, const char *text, size_t length, size_t width,
-                       const struct carrier *carrier)
+                       const struct line_head *head)
 {
     struct open_line *open = &source->open;
     if (!length) {
         open->width = 0;
         return;
     }
-    enum verdict verdict = carrier->stamp.form ? offer(source, text, length, carrier) : FOREIGN;
+    enum verdict verdict = head->stamp.form ? offer(source, text, length, head) : FOREIGN;
     /* A date in the middle of a line may be part of a message, and not its time. */
-    bool doubtful = carrier->indented && verdict == FOREIGN && !carrier->host.length &&
-                    text[carrier->message - 1] != ']' && text[carrier->message - 2] != ']';
-    if (!carrier->stamp.form || doubtful) {
+    bool doubtful = head->indented && verdict == FOREIGN && !head->host.length &&
+                    text[head->message - 1] != ']' && text[head->message - 2] != ']';
+    if (!head->stamp.form || doubtful) {
         take_untimed(source, text, length, width);
         return;
     }
@@ -204,10 +203,10 @@ static size_t cut(char *text, size_t length)
 static void take_record(char *text, void *arg)
 {
     struct source *source = arg;
-    struct carrier carrier;
+    struct line_head head;
     size_t length = cut(text, strlen(text));
-    carrier_split(text, &carrier);
-    take_split(source, text, length, length, &carrier);
+    line_head_split(text, &head);
+    take_split(source, text, length, length, &head);
     source->open.pieces = 0;
 }
 
@@ -221,22 +220,22 @@ static void take_line(struct source *source, struct text_line *line)
         return;
     }
     source->in_entry = line->text[0] == '\t' || (line->text[0] == '.' && streq(line->text, "..."));
-    size_t width = line->length, indent = carrier_unquote(line->text) - line->text;
+    size_t width = line->length, indent = line_head_unquote(line->text) - line->text;
     line->text += indent;
     line->length -= indent;
 
     /* An entry of JSON may be longer than a line is allowed to be, so it is not cut yet. */
-    struct carrier carrier = {0};
+    struct line_head head = {0};
     if (line->length < LOG_LINE_LIMIT)
-        carrier_split(line->text, &carrier);
-    bool plain = carrier.stamp.form && !carrier.indented && !records_busy(&source->records);
+        line_head_split(line->text, &head);
+    bool plain = head.stamp.form && !head.indented && !records_busy(&source->records);
     if (!plain && records_take(&source->records, line, indent))
         return;
     if (line->length >= LOG_LINE_LIMIT) {
         line->length = cut(line->text, line->length);
-        carrier_split(line->text, &carrier);
+        line_head_split(line->text, &head);
     }
-    take_split(source, line->text, line->length, width, &carrier);
+    take_split(source, line->text, line->length, width, &head);
 }
 
 int source_open(const char *path, uint32_t number, const struct dialect *const *dialects,

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "analyze/calendar.h"
-#include "analyze/carrier.h"
+#include "analyze/line_head.h"
 #include "analyze/records.h"
 
 struct known_line {

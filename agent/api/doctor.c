@@ -141,7 +141,6 @@ void doctor_done(struct doctor *doctor)
     json_decref(doctor->hub_status);
     json_decref(doctor->findings);
     json_decref(doctor->passed);
-    strv_done(&doctor->gate_programs);
     strv_done(&doctor->texts);
     config_free(doctor->config);
 }

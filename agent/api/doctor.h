@@ -33,9 +33,6 @@ struct doctor {
     const char *hub_socket;
     int64_t hub_max_wait_usec;
     bool hub_sets_address, hub_observes;
-    /* The script gate's part of the configuration. */
-    int64_t gate_max_wait_usec;
-    struct strv gate_programs;
     struct strv partitions; /* [hub] partitions; belongs to config */
 
     /* The account that must be able to use the key and the site's programs. A scheduler sets it. */

@@ -17,6 +17,9 @@ bool key_equal(const struct key *a, const struct key *b); /* in constant time */
 /* The HMAC of the texts, joined by newlines. The list ends with NULL. */
 void key_mac(const struct key *key, struct key *ret, ...) __attribute__((sentinel));
 
+/* The HMAC of the text under a secret of any size. */
+void key_derive(const void *secret, size_t size, const char *text, struct key *ret);
+
 /* A key file holds 32 bytes as 64 hex digits. It must be closed to its group and to others. */
 int key_load(const char *path, struct key *ret, struct error *err);
 /* Never overwrites. */

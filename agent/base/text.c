@@ -89,12 +89,6 @@ bool text_same_host(const char *a, const char *b)
     return a[length] && b[length] ? strcaseeq(a, b) : strncasecmp(a, b, length) == 0;
 }
 
-const char *host_name(char buffer[HOST_NAME_MAX + 1])
-{
-    gethostname(buffer, HOST_NAME_MAX + 1);
-    return buffer;
-}
-
 bool text_to_u64(const char *text, uint64_t *ret)
 {
     if (!text || !isdigit((unsigned char)*text))

@@ -32,7 +32,11 @@ bool text_is_name(const char *text);
 bool text_same_host(const char *a, const char *b);
 
 /* This host's name. It lasts until the block ends. */
-const char *host_name(char buffer[HOST_NAME_MAX + 1]);
+static inline const char *host_name(char buffer[HOST_NAME_MAX + 1])
+{
+    gethostname(buffer, HOST_NAME_MAX + 1);
+    return buffer;
+}
 #define HOST_NAME host_name((char[HOST_NAME_MAX + 1]){0})
 
 /* Digits only. */

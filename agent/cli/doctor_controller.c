@@ -5,7 +5,6 @@
 #include "cli/providers.h"
 #include "config/hub.h"
 #include "doctor/examine.h"
-#include "providers/slurm/gate/settings.h"
 #include "report/settings.h"
 
 /* Also those that nothing uses yet, and with or without a name. */
@@ -18,21 +17,6 @@ static void check_sections(struct doctor *doctor)
         doctor_read(doctor, heading->section, NULL, fields);
         STRV_FOREACH(name, &names)
             doctor_read(doctor, heading->section, name, fields);
-    }
-}
-
-static void check_prologs(struct doctor *doctor)
-{
-    struct gate_settings gate;
-    if (!doctor_read(doctor, &gate_section, NULL, &gate))
-        return;
-    STRV_FOREACH(prolog, &gate.prolog) {
-        CLEANUP(strv_done) struct strv argv = {0};
-        struct error err;
-        if (gate_prolog_argv(prolog, &argv, &err) >= 0)
-            continue;
-        config_blame(doctor->config, "gate", NULL, "prolog", &err);
-        doctor_bad_config(doctor, &err);
     }
 }
 
@@ -52,7 +36,6 @@ static const struct provider *power_provider(struct doctor *doctor)
 static void check_config(struct doctor *doctor)
 {
     check_sections(doctor);
-    check_prologs(doctor);
     struct hub_settings hub;
     struct report_settings report;
     struct error err;

@@ -2,24 +2,9 @@
 #include "api/power.h"
 #include "doctor/examine.h"
 #include "proto/local.h"
-#include "providers/slurm/gate/settings.h"
 
 #define STATUS_TIMEOUT_USEC (5 * USEC_PER_SEC)
 #define SEE_THE_LOG "journalctl -u muster-hub -n 20"
-
-static void read_gate(struct doctor *doctor)
-{
-    struct gate_settings gate;
-    if (!doctor_read(doctor, &gate_section, NULL, &gate))
-        return;
-    doctor->gate_max_wait_usec = gate.max_wait_usec;
-    STRV_FOREACH(prolog, &gate.prolog) {
-        CLEANUP(strv_done) struct strv argv = {0};
-        struct error err;
-        if (gate_prolog_argv(prolog, &argv, &err) >= 0)
-            strv_add(&doctor->gate_programs, argv.items[0]);
-    }
-}
 
 static bool hub_makes_vms(const struct doctor *doctor)
 {
@@ -30,7 +15,6 @@ static bool hub_makes_vms(const struct doctor *doctor)
 void examine_hub_begin(struct doctor *doctor)
 {
     struct hub_settings hub;
-    read_gate(doctor);
     if (!doctor_read(doctor, &hub_section, NULL, &hub))
         return;
     doctor->hub_socket = hub.socket;

@@ -17,7 +17,7 @@
     "{/etc,/run,/usr/local/lib,/usr/lib,/lib}/systemd/" \
     "{system,system.control,generator,generator.late}"
 
-struct inquiry {
+struct identification {
     struct doctor *doctor;
     const struct node_settings *settings;
     bool ended;
@@ -25,20 +25,20 @@ struct inquiry {
 
 static void on_identified(const char *failure, void *arg)
 {
-    struct inquiry *inquiry = arg;
-    struct doctor *doctor = inquiry->doctor;
-    const char *cloud = inquiry->settings->cloud->name;
-    inquiry->ended = true;
+    struct identification *identification = arg;
+    struct doctor *doctor = identification->doctor;
+    const char *cloud = identification->settings->cloud->name;
+    identification->ended = true;
     if (!failure)
         doctor_pass(doctor, "this node knows what it is (provider %s)", cloud);
     else
-        DOCTOR_FINDING(
-            doctor, "metadata_unreachable", DOCTOR_FAIL,
-            .found = doctor_text(doctor, "Provider %s: %s", cloud, failure),
-            .cost = doctor_text(doctor, "Each boot waits %s for the metadata server, in vain.",
-                                FORMAT_DURATION(inquiry->settings->agent.metadata_timeout_usec)),
-            .file = doctor->config_path,
-            .fix = "[agent]\nprovider = static    ; if this is not a cloud's VM");
+        DOCTOR_FINDING(doctor, "metadata_unreachable", DOCTOR_FAIL,
+                       .found = doctor_text(doctor, "Provider %s: %s", cloud, failure),
+                       .cost = doctor_text(
+                           doctor, "Each boot waits %s for the metadata server, in vain.",
+                           FORMAT_DURATION(identification->settings->agent.metadata_timeout_usec)),
+                       .file = doctor->config_path,
+                       .fix = "[agent]\nprovider = static    ; if this is not a cloud's VM");
 }
 
 static void identify(struct doctor *doctor, const struct node_settings *settings,
@@ -46,15 +46,15 @@ static void identify(struct doctor *doctor, const struct node_settings *settings
 {
     CLEANUP(sd_event_unrefp) sd_event *loop = NULL;
     struct error err;
-    struct inquiry inquiry = {doctor, settings, false};
+    struct identification identification = {doctor, settings, false};
     if (loop_new(&loop, &err) < 0) {
-        on_identified(err.text, &inquiry);
+        on_identified(err.text, &identification);
         return;
     }
     CLEANUP(http_client_freep) struct http_client *http = http_client_new(loop);
     struct metadata *metadata = metadata_new(loop, http, settings->cloud, settings->metadata_url);
-    metadata_identify(metadata, METADATA_PATIENCE_USEC, identity, on_identified, &inquiry);
-    while (!inquiry.ended && sd_event_run(loop, UINT64_MAX) >= 0)
+    metadata_identify(metadata, METADATA_PATIENCE_USEC, identity, on_identified, &identification);
+    while (!identification.ended && sd_event_run(loop, UINT64_MAX) >= 0)
         continue;
     metadata_free(metadata);
 }

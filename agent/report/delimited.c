@@ -1,5 +1,5 @@
 /* CSV as in RFC 4180, and Slurm's --parsable2. What is unknown is an empty field. */
-#include "report/aside.h"
+#include "report/background.h"
 #include "report/render.h"
 
 struct line {
@@ -127,10 +127,10 @@ static void write_starts(const struct report *report, struct line *l)
            "nodeset machine_type zone image node_inferred lower_bound");
     for (size_t i = 0; i < report->row_count && !ferror(l->out); i += 2 * ROWS_IN_A_PART) {
         const struct rows rows = {report, i, l->csv}, next = {report, i + ROWS_IN_A_PART, l->csv};
-        struct aside aside;
-        aside_begin(&aside, write_rows, &next);
+        struct background background;
+        background_begin(&background, write_rows, &next);
         write_rows(l->out, &rows);
-        aside_append(&aside, l->out);
+        background_append(&background, l->out);
     }
 }
 

@@ -1,5 +1,5 @@
 /* The messages, and the starts and negotiation cycles that they tell of. */
-#include "api/joins.h"
+#include "api/cycle_log.h"
 #include "providers/htcondor/log_claims.h"
 
 /* The defaults of NEGOTIATOR_INTERVAL and NEGOTIATOR_CYCLE_DELAY. */
@@ -114,7 +114,7 @@ struct log_file {
 
 struct condor_log {
     struct analysis *analysis;
-    struct joins *joins;
+    struct cycle_log *cycle_log;
     struct claims *claims;
     struct map files, masters;
     int64_t collector_usec;
@@ -132,7 +132,7 @@ static void *create(struct analysis *analysis)
 {
     struct condor_log *log = NEW(struct condor_log);
     *log = (struct condor_log){.analysis = analysis,
-                               .joins = joins_new(analysis),
+                               .cycle_log = cycle_log_new(analysis),
                                .claims = claims_new(analysis),
                                .interval_usec = INTERVAL_USEC,
                                .delay_usec = DELAY_USEC};
@@ -163,8 +163,8 @@ static void take_alias(struct condor_log *log, const struct log_line *line)
         file_in(&log->masters, host)->started_usec = file->started_usec;
     } else if (file->started == CONDOR_STARTD_STARTING) {
         int64_t master = file_in(&log->masters, host)->started_usec;
-        joins_daemon_named(log->joins, line, host,
-                           line->at_usec - master < MASTER_LEAD_USEC ? master : 0);
+        cycle_log_daemon_named(log->cycle_log, line, host,
+                               line->at_usec - master < MASTER_LEAD_USEC ? master : 0);
     }
 }
 
@@ -173,9 +173,9 @@ static void take_slot(struct condor_log *log, const struct log_line *line)
     const char *host = LOG_FIELD(line, 1);
     bool carved = strchr(LOG_FIELD(line, 0), '_');
     bool old = line->at_usec - log->collector_usec < READVERTISE_USEC &&
-               joins_knows_node(log->joins, host);
+               cycle_log_knows_node(log->cycle_log, host);
     if (!carved && !old)
-        joins_node_up(log->joins, line, host);
+        cycle_log_node_up(log->cycle_log, line, host);
 }
 
 /* The log does not say why a cycle began, but its distance from the one before does. */
@@ -194,8 +194,8 @@ static void begin_cycle(struct condor_log *log, const struct log_line *line)
         log_tally_add_evidence(&log->delayed, log->ended_line);
         log_tally_add(&log->delayed, line, NULL);
     }
-    joins_set_earliest_push(log->joins, log->ended_usec + log->delay_usec);
-    joins_cycle_began(log->joins, line, cause);
+    cycle_log_set_earliest_push(log->cycle_log, log->ended_usec + log->delay_usec);
+    cycle_log_cycle_began(log->cycle_log, line, cause);
     log->began_usec = line->at_usec;
 }
 
@@ -203,7 +203,7 @@ static void place(struct condor_log *log, const struct log_line *line, const cha
 {
     CLEANUP(strv_done) struct strv nodes = {0};
     strv_add(&nodes, host);
-    joins_job_placed(log->joins, line, LOG_FIELD(line, 0), &nodes);
+    cycle_log_job_placed(log->cycle_log, line, LOG_FIELD(line, 0), &nodes);
 }
 
 static void take_match(struct condor_log *log, const struct log_line *line)
@@ -212,12 +212,12 @@ static void take_match(struct condor_log *log, const struct log_line *line)
     CLEANUP(freep)
     char *slot =
         line->field_count == 4 ? xasprintf("%s@%s", LOG_FIELD(line, 2), host) : xstrdup(host);
-    int64_t placed = joins_job_placed_at(log->joins, job);
+    int64_t placed = cycle_log_job_placed_at(log->cycle_log, job);
     if (line->at_usec - placed < COPY_USEC)
         return;
     bool again =
         line->at_usec - placed < 2 * log->interval_usec &&
-        joins_job_refused(log->joins, line, job, "matched again, with no sign that it ran");
+        cycle_log_job_refused(log->cycle_log, line, job, "matched again, with no sign that it ran");
     claims_matched(log->claims, line, job, slot, again);
     place(log, line, host);
 }
@@ -226,9 +226,9 @@ static void take_match(struct condor_log *log, const struct log_line *line)
 static void take_shadow(struct condor_log *log, const struct log_line *line)
 {
     const char *job = LOG_FIELD(line, 0);
-    if (line->at_usec - joins_job_placed_at(log->joins, job) > log->interval_usec)
+    if (line->at_usec - cycle_log_job_placed_at(log->cycle_log, job) > log->interval_usec)
         place(log, line, LOG_FIELD(line, 2));
-    joins_task_began(log->joins, job, line->at_usec, TASK_DISPATCHED);
+    cycle_log_task_began(log->cycle_log, job, line->at_usec, TASK_DISPATCHED);
 }
 
 static void take_event(struct condor_log *log, const struct log_line *line)
@@ -236,9 +236,10 @@ static void take_event(struct condor_log *log, const struct log_line *line)
     char job[2 * FORMAT_SIZE];
     snprintf(job, sizeof job, "%" PRId64 ".%" PRId64, log_number(line, 1), log_number(line, 2));
     if (line->kind == CONDOR_EVENT_SUBMITTED)
-        return joins_job_submitted(log->joins, line, job);
+        return cycle_log_job_submitted(log->cycle_log, line, job);
     claims_executing(log->claims, line, job);
-    joins_task_began(log->joins, job, line->at_usec, line->precise ? TASK_EXACT : TASK_ROUGH);
+    cycle_log_task_began(log->cycle_log, job, line->at_usec,
+                         line->precise ? TASK_EXACT : TASK_ROUGH);
     if (!line->precise) {
         replace_string(&log->rough_job, job);
         log->rough_usec = line->at_usec;
@@ -250,7 +251,7 @@ static void take_timed(struct condor_log *log, const struct log_line *line)
     struct log_file *file;
     switch (line->kind) {
     case CONDOR_STARTD_STARTING:
-        joins_daemon_started(log->joins, line, line->at_usec);
+        cycle_log_daemon_started(log->cycle_log, line, line->at_usec);
         /* fall through */
     case CONDOR_MASTER_STARTING:
         file = file_in(&log->files, LOG_ORIGIN(line));
@@ -263,7 +264,7 @@ static void take_timed(struct condor_log *log, const struct log_line *line)
     case CONDOR_ALIAS:
         return take_alias(log, line);
     case CONDOR_ANNOUNCED:
-        return joins_daemon_announced(log->joins, line);
+        return cycle_log_daemon_announced(log->cycle_log, line);
     case CONDOR_SLOT_INSERTED:
         return take_slot(log, line);
     case CONDOR_INTERVAL:
@@ -281,16 +282,16 @@ static void take_timed(struct condor_log *log, const struct log_line *line)
     case CONDOR_QUEUE_UPDATED:
         /* The shadow tells the schedd as the job begins, which places it within its second. */
         if (log->rough_job && line->precise && line->at_usec - log->rough_usec < USEC_PER_SEC)
-            joins_task_began(log->joins, log->rough_job, line->at_usec, TASK_INFERRED);
+            cycle_log_task_began(log->cycle_log, log->rough_job, line->at_usec, TASK_INFERRED);
         return;
     case CONDOR_JOB_ARRIVED:
-        return joins_job_arrived(log->joins, line, LOG_FIELD(line, 0));
+        return cycle_log_job_arrived(log->cycle_log, line, LOG_FIELD(line, 0));
     case CONDOR_STARTER_JOB:
         return replace_string(&file_in(&log->files, LOG_ORIGIN(line))->job, LOG_FIELD(line, 0));
     case CONDOR_PROCESS:
         file = file_in(&log->files, LOG_ORIGIN(line));
         if (file->job)
-            joins_task_began(log->joins, file->job, line->at_usec, TASK_EXACT);
+            cycle_log_task_began(log->cycle_log, file->job, line->at_usec, TASK_EXACT);
         return free(TAKE(file->job));
     default:
         return take_event(log, line);
@@ -303,15 +304,15 @@ static void take(void *self, const struct log_line *line)
     if (line->kind < CONDOR_FIRST_CLAIM)
         return take_timed(log, line);
     if (line->kind == CONDOR_NOT_ACCEPTED)
-        joins_job_refused(log->joins, line, LOG_FIELD(line, line->field_count - 1),
-                          "the slot refused the claim");
+        cycle_log_job_refused(log->cycle_log, line, LOG_FIELD(line, line->field_count - 1),
+                              "the slot refused the claim");
     claims_take(log->claims, line);
 }
 
 static void interrupt(void *self)
 {
     struct condor_log *log = self;
-    joins_forget(log->joins);
+    cycle_log_forget(log->cycle_log);
     map_done(&log->files, file_free);
     map_done(&log->masters, file_free);
     free(TAKE(log->rough_job));
@@ -320,7 +321,7 @@ static void interrupt(void *self)
 
 static void finish(void *self)
 {
-    static const struct joins_wording wording = {
+    static const struct cycle_log_wording wording = {
         .cycle = "the next negotiation cycle",
         .remedy = "A node that joins starts no cycle. Muster runs condor_reschedule as soon as the "
                   "collector has the slot; set NEGOTIATOR_CYCLE_DELAY, NEGOTIATOR_MIN_INTERVAL and "
@@ -330,7 +331,7 @@ static void finish(void *self)
     };
     struct condor_log *log = self;
     interrupt(log);
-    joins_finish(log->joins, &wording);
+    cycle_log_finish(log->cycle_log, &wording);
     claims_finish(log->claims);
     if (log->delayed.count && log->delay_usec == DELAY_USEC)
         log_tally_prove(&log->delayed,

@@ -1,5 +1,5 @@
 /* A line is "TIME;mask;daemon;class;object;text". The object is its first field, if it has one. */
-#include "api/joins.h"
+#include "api/cycle_log.h"
 #include "providers/pbs/log_cycles.h"
 
 /* MoM opens its log as it starts, and also every midnight. */
@@ -68,7 +68,7 @@ static bool recognise(struct log_line *line)
 
 struct pbs_log {
     struct analysis *analysis;
-    struct joins *joins;
+    struct cycle_log *cycle_log;
     struct cycles *cycles;
     struct map opened; /* when, by origin */
     struct log_tally unknown_nodes;
@@ -81,7 +81,7 @@ static void *create(struct analysis *analysis)
 {
     struct pbs_log *log = NEW(struct pbs_log);
     log->analysis = analysis;
-    log->joins = joins_new(analysis);
+    log->cycle_log = cycle_log_new(analysis);
     log->cycles = cycles_new(analysis);
     return log;
 }
@@ -100,11 +100,11 @@ static void begin_cycle(struct pbs_log *log, const struct log_line *line)
     if (log->unpaired && log->unpaired != line->kind &&
         line->at_usec - log->unpaired_usec <= USEC_PER_SEC) {
         if (cause)
-            joins_set_cycle_cause(log->joins, cause);
+            cycle_log_set_cycle_cause(log->cycle_log, cause);
         log->unpaired = 0;
         return;
     }
-    joins_cycle_began(log->joins, line, cause);
+    cycle_log_cycle_began(log->cycle_log, line, cause);
     log->unpaired = line->kind;
     log->unpaired_usec = line->at_usec;
 }
@@ -120,7 +120,7 @@ static void place(struct pbs_log *log, const struct log_line *line)
         at = strchrnul(at, '+');
     }
     if (nodes.count)
-        joins_job_placed(log->joins, line, LOG_FIELD(line, 0), &nodes);
+        cycle_log_job_placed(log->cycle_log, line, LOG_FIELD(line, 0), &nodes);
 }
 
 static void take_mom(struct pbs_log *log, const struct log_line *line)
@@ -133,15 +133,15 @@ static void take_mom(struct pbs_log *log, const struct log_line *line)
         *opened = line->at_usec;
         return;
     case PBS_MOM_NAMED:
-        return joins_daemon_named(log->joins, line, LOG_FIELD(line, 1), 0);
+        return cycle_log_daemon_named(log->cycle_log, line, LOG_FIELD(line, 1), 0);
     case PBS_MOM_READY:
-        return joins_daemon_started(
-            log->joins, line, line->at_usec - *opened < OPENING_USEC ? *opened : line->at_usec);
+        return cycle_log_daemon_started(
+            log->cycle_log, line, line->at_usec - *opened < OPENING_USEC ? *opened : line->at_usec);
     case PBS_MOM_ANSWERED:
-        return joins_daemon_announced(log->joins, line);
+        return cycle_log_daemon_announced(log->cycle_log, line);
     default:
-        joins_job_arrived(log->joins, line, LOG_FIELD(line, 0));
-        joins_task_began(log->joins, LOG_FIELD(line, 0), line->at_usec, TASK_EXACT);
+        cycle_log_job_arrived(log->cycle_log, line, LOG_FIELD(line, 0));
+        cycle_log_task_began(log->cycle_log, LOG_FIELD(line, 0), line->at_usec, TASK_EXACT);
     }
 }
 
@@ -153,11 +153,11 @@ static void take(void *self, const struct log_line *line)
     if (line->kind >= PBS_COMMAND)
         cycles_take(log->cycles, line);
     else if (line->kind == PBS_NODE_UP)
-        joins_node_up(log->joins, line, LOG_FIELD(line, 0));
+        cycle_log_node_up(log->cycle_log, line, LOG_FIELD(line, 0));
     else if (line->kind == PBS_NODE_UNKNOWN)
         log_tally_add(&log->unknown_nodes, line, LOG_FIELD(line, 1));
     else if (line->kind == PBS_JOB_QUEUED)
-        joins_job_submitted(log->joins, line, LOG_FIELD(line, 0));
+        cycle_log_job_submitted(log->cycle_log, line, LOG_FIELD(line, 0));
     else if (line->kind == PBS_JOB_PLACED)
         place(log, line);
     else
@@ -167,7 +167,7 @@ static void take(void *self, const struct log_line *line)
 static void interrupt(void *self)
 {
     struct pbs_log *log = self;
-    joins_forget(log->joins);
+    cycle_log_forget(log->cycle_log);
     cycles_interrupt(log->cycles);
     map_done(&log->opened, free);
     log->unpaired = 0;
@@ -175,7 +175,7 @@ static void interrupt(void *self)
 
 static void finish(void *self)
 {
-    static const struct joins_wording wording = {
+    static const struct cycle_log_wording wording = {
         .cycle = "the next scheduling cycle",
         .remedy = "A node that joins starts no cycle, and scheduler_iteration is 600 s by default. "
                   "Muster asks for a cycle as soon as the server shows the node free.",
@@ -183,7 +183,7 @@ static void finish(void *self)
                 "pbs.conf adds microseconds",
     };
     struct pbs_log *log = self;
-    joins_finish(log->joins, &wording);
+    cycle_log_finish(log->cycle_log, &wording);
     cycles_finish(log->cycles);
     struct log_tally *unknown = &log->unknown_nodes;
     if (unknown->count)

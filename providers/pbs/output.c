@@ -225,8 +225,7 @@ void pbs_cycle_directives(const char *listing, struct strv *directives)
 
 char *pbs_conf_value(const char *text, const char *name)
 {
-    const char *after_mark = after_prefix(text, "\xef\xbb\xbf");
-    CLEANUP(freep) char *copy = xstrdup(after_mark ? after_mark : text);
+    CLEANUP(freep) char *copy = xstrdup(text_skip_bom(text));
     char *found = NULL;
     for (char *rest = copy, *value; (value = strsep(&rest, "\n"));) {
         char *key = strsep(&value, "=");

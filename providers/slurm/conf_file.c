@@ -41,6 +41,15 @@ char *slurm_take_value(char *text, const char *key)
     return NULL;
 }
 
+char *slurm_take_last(struct strv *lines, const char *key)
+{
+    char *last = NULL;
+    for (size_t i = 0; i < lines->count; i++)
+        for (char *value; (value = slurm_take_value(lines->items[i], key)); last = value)
+            free(last);
+    return last;
+}
+
 void slurm_lines_values(const struct strv *lines, const char *key, struct strv *values)
 {
     STRV_FOREACH(line, lines) {

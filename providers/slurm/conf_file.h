@@ -15,6 +15,9 @@ int slurm_conf_read(const char *path, struct strv *lines, struct error *err);
 /* The first value of KEY=VALUE in the text, which it blanks out there; or NULL. To be freed. */
 char *slurm_take_value(char *text, const char *key);
 
+/* The last value that the lines give the key, or NULL. It blanks out all. To be freed. */
+char *slurm_take_last(struct strv *lines, const char *key);
+
 /* Adds every value that the lines give the key, also on a partition's line. */
 void slurm_lines_values(const struct strv *lines, const char *key, struct strv *values);
 /* The same for a file, as far as it can be read. */

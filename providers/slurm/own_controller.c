@@ -14,16 +14,6 @@ bool slurm_same_host(const char *listed, const char *host)
     return false;
 }
 
-/* The last value of the key. No line has the key afterwards. */
-static char *take_last(struct strv *lines, const char *key)
-{
-    char *last = NULL;
-    for (size_t i = 0; i < lines->count; i++)
-        for (char *value; (value = slurm_take_value(lines->items[i], key)); last = value)
-            free(last);
-    return last;
-}
-
 int slurm_conf_for_backup(const char *path, const char *host, char **ret, struct error *err)
 {
     CLEANUP(strv_done) struct strv lines = {0};
@@ -35,11 +25,11 @@ int slurm_conf_for_backup(const char *path, const char *host, char **ret, struct
     static const char *const other_keys[] = {"SlurmctldHost", "SlurmctldAddr", "ControlMachine",
                                              "ControlAddr"};
     for (size_t i = 0; i < ARRAY_LEN(other_keys); i++)
-        free(take_last(&lines, other_keys[i]));
+        free(slurm_take_last(&lines, other_keys[i]));
 
     /* The keys of old releases, which Slurm still reads. */
-    CLEANUP(freep) char *name = take_last(&lines, "BackupController");
-    CLEANUP(freep) char *address = take_last(&lines, "BackupAddr");
+    CLEANUP(freep) char *name = slurm_take_last(&lines, "BackupController");
+    CLEANUP(freep) char *address = slurm_take_last(&lines, "BackupAddr");
     if (name && !controllers.count) {
         strv_add(&controllers, "");
         strv_take(&controllers, xasprintf("%s(%s)", name, address ?: name));

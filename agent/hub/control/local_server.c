@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "base/buffer.h"
 #include "base/file.h"
 #include "hub/control/commands.h"
 #include "io/log.h"
@@ -20,11 +21,6 @@
 
 enum peer_kind { PEER_NEW, PEER_SCRIPT, PEER_PLUGIN, PEER_ANSWERED };
 
-struct bytes {
-    char *data;
-    size_t size, capacity;
-};
-
 struct peer {
     struct gate gate; /* first, so that each can be cast to the other */
     LIST_ENTRY(peer) link;
@@ -34,7 +30,7 @@ struct peer {
     enum peer_kind kind;
     const char *state;
     int64_t accepted_usec;
-    struct bytes in, out;
+    struct buffer in, out;
 };
 
 struct local_server {
@@ -45,30 +41,13 @@ struct local_server {
     LIST_HEAD(, peer) peers;
 };
 
-static void bytes_add(struct bytes *bytes, const char *data, size_t size)
-{
-    if (bytes->size + size > bytes->capacity) {
-        bytes->capacity = 2 * bytes->size + size;
-        bytes->data = xreallocarray(bytes->data, bytes->capacity, 1);
-    }
-    memcpy(bytes->data + bytes->size, data, size);
-    bytes->size += size;
-}
-
-static void bytes_consume(struct bytes *bytes, size_t size)
-{
-    bytes->size -= size;
-    if (bytes->size)
-        memmove(bytes->data, bytes->data + size, bytes->size);
-}
-
 static void peer_free(struct peer *peer)
 {
     LIST_REMOVE(peer, link);
     source_close(&peer->io);
     close(peer->fd);
-    free(peer->in.data);
-    free(peer->out.data);
+    buffer_done(&peer->in);
+    buffer_done(&peer->out);
     free(peer);
 }
 
@@ -94,7 +73,7 @@ static void peer_flush(struct peer *peer)
         peer->out.size ? send(peer->fd, peer->out.data, peer->out.size, MSG_NOSIGNAL) : 0;
     bool broken = (count < 0 && errno != EAGAIN && errno != EINTR) ||
                   (is_gate(peer) && peer->out.size > GATE_BACKLOG_LIMIT);
-    bytes_consume(&peer->out, broken ? peer->out.size : (size_t)MAX(count, 0));
+    buffer_drop(&peer->out, broken ? peer->out.size : (size_t)MAX(count, 0));
     if (broken || (peer->kind == PEER_ANSWERED && !peer->out.size))
         shutdown(peer->fd, SHUT_RDWR);
     bool reading = peer->kind != PEER_ANSWERED || !peer->out.size;
@@ -105,7 +84,7 @@ static void peer_flush(struct peer *peer)
 static void peer_send(struct peer *peer, const char *text)
 {
     bool was_idle = !peer->out.size;
-    bytes_add(&peer->out, text, strlen(text));
+    buffer_add(&peer->out, text, strlen(text));
     if (was_idle || peer->out.size > GATE_BACKLOG_LIMIT)
         peer_flush(peer);
 }
@@ -168,7 +147,7 @@ static bool peer_read(struct peer *peer)
     ssize_t count = read(peer->fd, chunk, sizeof chunk);
     if (count <= 0 || peer->kind == PEER_ANSWERED)
         return count > 0 || (count < 0 && (errno == EAGAIN || errno == EINTR));
-    bytes_add(&peer->in, chunk, count);
+    buffer_add(&peer->in, chunk, count);
     char *line = peer->in.data, *end = line + peer->in.size;
     for (char *newline; peer->kind != PEER_ANSWERED && (newline = memchr(line, '\n', end - line));
          line = newline + 1) {
@@ -182,7 +161,7 @@ static bool peer_read(struct peer *peer)
             return false;
         }
     }
-    bytes_consume(&peer->in, line - peer->in.data);
+    buffer_drop(&peer->in, line - peer->in.data);
     return peer->in.size <= (is_gate(peer) ? GATE_LINE_LIMIT : LOCAL_REQUEST_LIMIT);
 }
 

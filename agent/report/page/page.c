@@ -4,7 +4,7 @@
 #include <stdarg.h>
 
 #include "io/clock.h"
-#include "report/aside.h"
+#include "report/background.h"
 #include "report/when.h"
 
 #define FINDINGS_LIMIT 25
@@ -360,9 +360,9 @@ static void write_details(const struct page *page, const struct comparison *comp
 void render_html(const struct report *report, const struct comparison *comparison, FILE *out)
 {
     struct page page = {.report = report, .all = subset_all(report), .out = out};
-    struct aside tables;
+    struct background tables;
     if (report->row_count)
-        aside_begin(&tables, write_group_tables, report);
+        background_begin(&tables, write_group_tables, report);
     summary_make(report, &page.all, MEASURES_ALL, &page.summary);
     page_begin(&page, "Muster report", "");
     write_opening(&page);
@@ -372,7 +372,7 @@ void render_html(const struct report *report, const struct comparison *compariso
     write_findings(&page);
     if (report->row_count) {
         write_details(&page, comparison);
-        aside_append(&tables, out);
+        background_append(&tables, out);
     }
     write_failures(&page);
     write_usage(&page);

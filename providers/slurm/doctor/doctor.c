@@ -200,6 +200,7 @@ static int is_controller(struct doctor *doctor)
 
 const struct doctor_provider slurm_doctor = {
     .name = "slurm",
+    .check_config = slurm_check_gate_config,
     .controller = examine_controller,
     .node = examine_node,
     .is_controller = is_controller,

@@ -6,7 +6,7 @@
 
 extern const struct doctor_provider slurm_doctor;
 
-/* The rest is shared by doctor*.c. */
+/* The rest is shared by the files of this folder. */
 
 /* Slurm's configuration: what slurmctld runs with, or else what the file says. */
 struct slurm_view {
@@ -35,5 +35,6 @@ const char *slurm_sibling(struct doctor *doctor, const char *name);
 
 /* Returns whether slurm.conf lists the plugin. */
 bool slurm_examine_plugin(const struct slurm_view *view);
+void slurm_check_gate_config(struct doctor *doctor);
 void slurm_examine_gate(const struct slurm_view *view);
 void slurm_examine_power(const struct slurm_view *view);

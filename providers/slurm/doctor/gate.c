@@ -6,6 +6,7 @@
 #include "proto/gate.h"
 #include "providers/slurm/conf_file.h"
 #include "providers/slurm/doctor/doctor.h"
+#include "providers/slurm/gate/settings.h"
 
 #define PLUGIN_FILE "prep_muster.so"
 #define GATE_PROGRAM "muster-gate"
@@ -154,7 +155,43 @@ static void examine_cap(const struct slurm_view *view, const char *section, int6
                            MIN(boot_usec + USEC_PER_MINUTE, GATE_CAP_DEFAULT_USEC) / USEC_PER_SEC));
 }
 
-static void examine_prolog_timeout(const struct slurm_view *view)
+struct script_gate {
+    struct strv programs;
+    int64_t max_wait_usec;
+};
+
+static void script_gate_done(struct script_gate *gate)
+{
+    strv_done(&gate->programs);
+}
+
+static struct script_gate read_script_gate(struct doctor *doctor)
+{
+    struct gate_settings settings;
+    doctor_read(doctor, &gate_section, NULL, &settings);
+    struct script_gate gate = {.max_wait_usec = settings.max_wait_usec};
+    STRV_FOREACH(prolog, &settings.prolog) {
+        CLEANUP(strv_done) struct strv argv = {0};
+        struct error err;
+        if (gate_prolog_argv(prolog, &argv, &err) >= 0) {
+            strv_add(&gate.programs, argv.items[0]);
+        } else {
+            config_blame(doctor->config, "gate", NULL, "prolog", &err);
+            doctor_bad_config(doctor, &err);
+        }
+    }
+    return gate;
+}
+
+void slurm_check_gate_config(struct doctor *doctor)
+{
+    if (doctor->role != DOCTOR_CONTROLLER)
+        return;
+    struct script_gate gate = read_script_gate(doctor);
+    script_gate_done(&gate);
+}
+
+static void examine_prolog_timeout(const struct slurm_view *view, const struct script_gate *gate)
 {
     struct doctor *doctor = view->doctor;
     const char *key =
@@ -163,8 +200,7 @@ static void examine_prolog_timeout(const struct slurm_view *view)
     int64_t safe_usec = slurm_longest_hold_usec(timeout_usec);
     int64_t boot_usec = slurm_view_resume_timeout_usec(view);
     const char *read_by_gate = view->settings.conf ? view->settings.conf : SLURM_CONF_DEFAULT;
-    if (slurm_prolog_timeout_usec(read_by_gate) > timeout_usec &&
-        doctor->gate_max_wait_usec > safe_usec)
+    if (slurm_prolog_timeout_usec(read_by_gate) > timeout_usec && gate->max_wait_usec > safe_usec)
         DOCTOR_FINDING(doctor, "prolog_timeout_unseen", DOCTOR_FAIL,
                        .found = doctor_text(doctor,
                                             "slurmctld runs with %s=%" PRId64
@@ -187,7 +223,8 @@ static void examine_prolog_timeout(const struct slurm_view *view)
             .fix = doctor_text(doctor, "%s=%" PRId64, key, boot_usec / USEC_PER_SEC + 60));
 }
 
-static void examine_script(const struct slurm_view *view, const struct strv *prologs)
+static void examine_script(const struct slurm_view *view, const struct script_gate *gate,
+                           const struct strv *prologs)
 {
     struct doctor *doctor = view->doctor;
     STRV_FOREACH(prolog, prologs) {
@@ -206,7 +243,7 @@ static void examine_script(const struct slurm_view *view, const struct strv *pro
                                       "Slurm requeues or kills every job."))
             doctor_pass(doctor, "the gate is %s", prolog);
     }
-    STRV_FOREACH(program, &doctor->gate_programs)
+    STRV_FOREACH(program, &gate->programs)
         doctor_check_program(doctor, "prolog", doctor->config_path, program,
                              "Slurm requeues or kills every job.");
     if (view->installed >= FIRST_TO_LOSE_PROLOGS)
@@ -220,14 +257,15 @@ static void examine_script(const struct slurm_view *view, const struct strv *pro
                     "shows RUNNING without being launched, until Slurm requeues it.",
             .file = view->file,
             .fix = doctor_text(doctor, "PrEpPlugins=%s,muster", other_plugins(view)));
-    examine_cap(view, "gate", doctor->gate_max_wait_usec);
-    examine_prolog_timeout(view);
+    examine_cap(view, "gate", gate->max_wait_usec);
+    examine_prolog_timeout(view, gate);
 }
 
-static void examine_unused_prologs(const struct slurm_view *view, const struct strv *prologs)
+static void examine_unused_prologs(const struct slurm_view *view, const struct script_gate *gate,
+                                   const struct strv *prologs)
 {
     struct doctor *doctor = view->doctor;
-    STRV_FOREACH(program, &doctor->gate_programs)
+    STRV_FOREACH(program, &gate->programs)
         if (!strv_contains(prologs, program))
             DOCTOR_FINDING(doctor, "prolog_not_run", DOCTOR_FAIL,
                            .found = doctor_text(
@@ -257,6 +295,7 @@ static void examine_plugin_link(const struct slurm_view *view)
 void slurm_examine_gate(const struct slurm_view *view)
 {
     struct doctor *doctor = view->doctor;
+    CLEANUP(script_gate_done) struct script_gate gate = read_script_gate(doctor);
     CLEANUP(strv_done) struct strv prologs = {0};
     slurm_view_values(view, "PrologSlurmctld", &prologs);
     bool script = false;
@@ -275,9 +314,9 @@ void slurm_examine_gate(const struct slurm_view *view)
     if (plugin)
         examine_plugin_link(view);
     if (script)
-        examine_script(view, &prologs);
+        examine_script(view, &gate, &prologs);
     else
-        examine_unused_prologs(view, &prologs);
+        examine_unused_prologs(view, &gate, &prologs);
     if (!plugin && !script)
         report_no_gate(view);
     if (plugin && script)

@@ -1,14 +1,11 @@
 #include "providers/slurm/node/tasks_conf.h"
 
-#include <glob.h>
-#include <libgen.h>
 #include <netdb.h>
 #include <sys/socket.h>
 
-#include "base/file.h"
+#include "base/hostlist.h"
+#include "providers/slurm/conf_file.h"
 
-#define CONF_LIMIT (16 << 20)
-#define INCLUDE_DEPTH_LIMIT 8
 /* Where slurmd keeps what it fetched from the controller. */
 #define CONFIGLESS_PATH "/run/slurm/conf/slurm.conf"
 #define CONTROLLER_PORT 6817
@@ -17,67 +14,37 @@
 #define FETCH_USEC (5 * USEC_PER_SEC)
 #define MUNGE_SOCKET_DEFAULT "/run/munge/munge.socket.2"
 
-static void read_setting(struct slurmd_conf *conf, const char *key, char *value)
+static void read_controllers(struct slurmd_conf *conf, const struct strv *lines)
 {
-    char *inner;
-    if (strcaseeq(key, "SlurmdSpoolDir")) {
-        replace_string(&conf->spool_dir, value);
-    } else if (strcaseeq(key, "AuthType")) {
-        replace_string(&conf->auth_type, value);
-    } else if (strcaseeq(key, "AuthInfo") && (inner = strstr(value, "socket="))) {
-        inner += strlen("socket=");
-        replace_string(&conf->munge_socket, strsep(&inner, ","));
-    } else if (strcaseeq(key, "SlurmctldHost") && (inner = strchr(value, '('))) {
-        inner++;
-        strv_add(&conf->controllers, strsep(&inner, ")"));
-    } else if (strcaseeq(key, "SlurmctldHost") || strcaseeq(key, "SlurmctldAddr") ||
-               strcaseeq(key, "ControlMachine") || strcaseeq(key, "ControlAddr")) {
-        while (value)
-            strv_add(&conf->controllers, strsep(&value, ","));
-    }
-}
-
-/* A line may hold several KEY=VALUE, with spaces around the '='. */
-static void read_settings(struct slurmd_conf *conf, char *rest)
-{
-    while (rest && strchr(rest, '=')) {
-        const char *key = text_trim(strsep(&rest, "="));
-        rest += strspn(rest, " \t");
-        bool quoted = *rest == '"';
-        rest += quoted;
-        read_setting(conf, key, strsep(&rest, quoted ? "\"" : " \t"));
-    }
-}
-
-static bool read_file(struct slurmd_conf *conf, const char *path, int depth);
-
-static void read_included(struct slurmd_conf *conf, const char *from, const char *name, int depth)
-{
-    CLEANUP(freep) char *copy = xstrdup(from);
-    CLEANUP(freep)
-    char *pattern = *name == '/' ? xstrdup(name) : xasprintf("%s/%s", dirname(copy), name);
-    glob_t found;
-    if (depth >= INCLUDE_DEPTH_LIMIT || glob(pattern, 0, NULL, &found) != 0)
-        return;
-    for (size_t i = 0; i < found.gl_pathc; i++)
-        read_file(conf, found.gl_pathv[i], depth + 1);
-    globfree(&found);
-}
-
-static bool read_file(struct slurmd_conf *conf, const char *path, int depth)
-{
-    CLEANUP(freep) char *text = NULL;
-    if (file_read(path, CONF_LIMIT, &text, NULL, NULL) < 0)
-        return false;
-    conf->fetched |= streq(path, CONFIGLESS_PATH);
-    char *rest = text + (after_prefix(text, "\xef\xbb\xbf") ? 3 : 0);
-    for (char *line; (line = strsep(&rest, "\r\n"));) {
-        line = text_trim(strsep(&line, "#"));
-        if (strncasecmp(line, "include", 7) == 0 && (line[7] == ' ' || line[7] == '\t'))
-            read_included(conf, path, text_trim(line + 7), depth);
+    static const char *const keys[] = {"SlurmctldHost", "SlurmctldAddr", "ControlMachine",
+                                       "ControlAddr"};
+    CLEANUP(strv_done) struct strv values = {0};
+    for (size_t i = 0; i < ARRAY_LEN(keys); i++)
+        slurm_lines_values(lines, keys[i], &values);
+    STRV_FOREACH(value, &values) {
+        const char *address = strchr(value, '(');
+        if (address)
+            strv_take(&conf->controllers, xstrndup(address + 1, strcspn(address + 1, ")")));
         else
-            read_settings(conf, line);
+            hostlist_split(value, &conf->controllers);
     }
+}
+
+static bool read_file(struct slurmd_conf *conf, const char *path)
+{
+    CLEANUP(strv_done) struct strv lines = {0};
+    if (slurm_conf_read(path, &lines, NULL) < 0 && !lines.count)
+        return false;
+    conf->fetched = streq(path, CONFIGLESS_PATH);
+    conf->spool_dir = slurm_take_last(&lines, "SlurmdSpoolDir");
+    conf->auth_type = slurm_take_last(&lines, "AuthType");
+    CLEANUP(freep) char *auth_info = slurm_take_last(&lines, "AuthInfo");
+    const char *socket = auth_info ? strstr(auth_info, "socket=") : NULL;
+    if (socket) {
+        socket += strlen("socket=");
+        conf->munge_socket = xstrndup(socket, strcspn(socket, ","));
+    }
+    read_controllers(conf, &lines);
     return true;
 }
 
@@ -93,15 +60,15 @@ bool slurmd_conf_read(const struct strv *command, struct slurmd_conf *ret)
         else if (after_prefix(word, "SLURM_CONF="))
             named = strchr(word, '=') + 1;
         else if (after_prefix(word, "--conf-server"))
-            return read_file(ret, CONFIGLESS_PATH, 0);
+            return read_file(ret, CONFIGLESS_PATH);
         previous = word;
     }
     if (!is_empty(named))
-        return read_file(ret, named, 0);
-    static const char *const usual[] = {"/etc/slurm/slurm.conf", "/usr/local/etc/slurm.conf",
+        return read_file(ret, named);
+    static const char *const usual[] = {SLURM_CONF_DEFAULT, "/usr/local/etc/slurm.conf",
                                         "/opt/slurm/etc/slurm.conf", CONFIGLESS_PATH};
     for (size_t i = 0; i < ARRAY_LEN(usual); i++)
-        if (read_file(ret, usual[i], 0))
+        if (read_file(ret, usual[i]))
             return true;
     return false;
 }

@@ -48,7 +48,7 @@ def check(found):
     "slurmctld.log.1:[%Y-%m-%dT%H:%M:%S.422] ", "messages:41:%b %e %H:%M:%S ctl slurmctld[573]: ",
     "> > [%Y-%m-%dT%H:%M:%S.422] ", "\033[32m[%Y-%m-%dT%H:%M:%S.422]\033[m\N{NO-BREAK SPACE}",
 ])
-def test_time_formats_and_carriers(form):
+def test_time_formats_and_line_heads(form):
     check(Analysis(text=written(form)))
 
 

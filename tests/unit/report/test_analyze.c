@@ -1,7 +1,7 @@
 #include <time.h>
 
 #include "analyze/analyze.h"
-#include "analyze/carrier.h"
+#include "analyze/line_head.h"
 #include "providers/htcondor/log.h"
 #include "providers/pbs/log.h"
 #include "providers/slurm/logs/log.h"
@@ -59,10 +59,10 @@ static void test_stamps(UNUSED void **state)
 static void test_a_message_is_not_taken_for_a_host(UNUSED void **state)
 {
     const char *text = "12/25/26 11:49:51 State change: claiming protocol failed";
-    struct carrier carrier;
-    carrier_split(text, &carrier);
-    assert_int_equal(carrier.host.length, 0);
-    assert_ptr_equal(text + carrier.message, strstr(text, "State"));
+    struct line_head head;
+    line_head_split(text, &head);
+    assert_int_equal(head.host.length, 0);
+    assert_ptr_equal(text + head.message, strstr(text, "State"));
 }
 
 static void test_patterns(UNUSED void **state)

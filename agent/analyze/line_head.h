@@ -5,7 +5,7 @@
 #include "analyze/stamp.h"
 #include "api/dialect.h"
 
-struct carrier {
+struct line_head {
     struct stamp stamp;
     uint16_t message;
     struct log_field host, program;
@@ -15,7 +15,7 @@ struct carrier {
 };
 
 /* The line after a mail's quoting, a ticket's markup and a byte order mark. */
-char *carrier_unquote(char *text);
+char *line_head_unquote(char *text);
 
 /* With no time to be found, the stamp is STAMP_NONE and all of the text is the message. */
-void carrier_split(const char *text, struct carrier *ret);
+void line_head_split(const char *text, struct line_head *ret);

@@ -6,16 +6,17 @@
 
 #include "base/base.h"
 
-struct aside {
+struct background {
     void (*write)(FILE *out, const void *arg);
     const void *arg;
     pthread_t thread;
-    bool apart;
+    bool threaded;
     char *text;
     size_t size;
 };
 
-void aside_begin(struct aside *aside, void (*write)(FILE *out, const void *arg), const void *arg);
+void background_begin(struct background *background, void (*write)(FILE *out, const void *arg),
+                      const void *arg);
 
 /* Waits for the part, and puts it in its place. */
-void aside_append(struct aside *aside, FILE *out);
+void background_append(struct background *background, FILE *out);

@@ -1,11 +1,11 @@
-#include "analyze/carrier.h"
+#include "analyze/line_head.h"
 
 #include <ctype.h>
 
 #define LEAD_LIMIT 200
 #define NESTING_LIMIT 2
 
-char *carrier_unquote(char *text)
+char *line_head_unquote(char *text)
 {
     for (;;) {
         if (*text == ' ' || *text == '\t' || *text == '>' || *text == '|' || *text == '`')
@@ -50,27 +50,27 @@ static bool is_program(const char *from, const char *to, bool needs_pid)
 
 /* "host program[pid]: " */
 static const char *skip_syslog(const char *text, const char *at, bool needs_pid,
-                               struct carrier *carrier)
+                               struct line_head *head)
 {
     const char *end = word_end(at), *program = skip_blanks(end), *program_end = word_end(program);
     if (is_program(at, end, true)) {
-        carrier->program = field_of(text, at, end);
+        head->program = field_of(text, at, end);
         return program;
     }
     if (end == at || end[-1] == ':' || end[-1] == ']' ||
         !is_program(program, program_end, needs_pid))
         return at;
-    carrier->host = field_of(text, at, end);
-    carrier->program = field_of(text, program, program_end);
+    head->host = field_of(text, at, end);
+    head->program = field_of(text, program, program_end);
     return skip_blanks(program_end);
 }
 
 /* "host program pid id [data] " */
-static const char *skip_rfc5424(const char *text, const char *at, struct carrier *carrier)
+static const char *skip_rfc5424(const char *text, const char *at, struct line_head *head)
 {
     for (int word = 0; word < 4; word++) {
         if (word < 2 && *at != '-')
-            *(word ? &carrier->program : &carrier->host) = field_of(text, at, word_end(at));
+            *(word ? &head->program : &head->host) = field_of(text, at, word_end(at));
         at = skip_blanks(word_end(at));
     }
     if (*at != '[')
@@ -82,7 +82,7 @@ static const char *skip_rfc5424(const char *text, const char *at, struct carrier
 }
 
 /* A time inside a message is nearer to the event than the time of whatever carried it, but the
- * carrier's may have the zone, the year or the finer digits. */
+ * outer one may have the zone, the year or the finer digits. */
 static struct stamp combine(struct stamp outer, struct stamp inner)
 {
     if (inner.form == STAMP_NO_YEAR && outer.form >= STAMP_LOCAL) {
@@ -99,7 +99,7 @@ static struct stamp combine(struct stamp outer, struct stamp inner)
 }
 
 /* A whole log line as the message, perhaps after the program's name. */
-static const char *skip_nested(const char *text, const char *at, struct carrier *carrier)
+static const char *skip_nested(const char *text, const char *at, struct line_head *head)
 {
     for (int depth = 0; depth < NESTING_LIMIT; depth++) {
         struct stamp inner;
@@ -108,17 +108,17 @@ static const char *skip_nested(const char *text, const char *at, struct carrier 
             rest = stamp_parse(skip_blanks(end), &inner);
         if (!rest || inner.form < STAMP_NO_YEAR)
             break;
-        carrier->nested = true;
-        carrier->stamp = combine(carrier->stamp, inner);
+        head->nested = true;
+        head->stamp = combine(head->stamp, inner);
         at = skip_blanks(rest);
         if (rest[-1] != ']')
-            at = skip_syslog(text, at, inner.form != STAMP_NO_YEAR, carrier);
+            at = skip_syslog(text, at, inner.form != STAMP_NO_YEAR, head);
     }
     return at;
 }
 
 /* After "FILE:", "FILE:LINE:" or "HOST: " any time counts; further on, only one with a date. */
-static const char *find_time(const char *text, struct carrier *carrier, const char **ret_start)
+static const char *find_time(const char *text, struct line_head *head, const char **ret_start)
 {
     const char *first_word = skip_blanks(word_end(text));
     for (const char *at = text + 1; *at && at < text + LEAD_LIMIT; at++) {
@@ -130,18 +130,18 @@ static const char *find_time(const char *text, struct carrier *carrier, const ch
         if (!rest || (!labelled && stamp.form < STAMP_NO_YEAR))
             continue;
         if (labelled && !isdigit((unsigned char)*text))
-            carrier->label_length = strcspn(text, ":");
-        carrier->stamp = stamp;
-        carrier->indented = true;
+            head->label_length = strcspn(text, ":");
+        head->stamp = stamp;
+        head->indented = true;
         *ret_start = at;
         return rest;
     }
     return NULL;
 }
 
-void carrier_split(const char *text, struct carrier *ret)
+void line_head_split(const char *text, struct line_head *ret)
 {
-    *ret = (struct carrier){0};
+    *ret = (struct line_head){0};
     const char *start = text;
     bool rfc5424 = false;
     if (*text == '<' && text[1 + strspn(text + 1, "0123456789")] == '>') {
