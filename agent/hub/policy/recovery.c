@@ -5,7 +5,7 @@
 #define REPORT_LIFETIME_USEC USEC_PER_MINUTE
 /* A cloud may begin its maintenance this long after the time that it named. */
 #define NOTICE_OVERRUN_USEC (15 * USEC_PER_MINUTE)
-/* Within this, no other hub has drained the node and no administrator resumed it. */
+/* Within this, the hub that heard a notice first may not yet have acted on it. */
 #define FIRST_HAND_USEC (5 * USEC_PER_SEC)
 /* An agent with a notice speaks once a second. */
 #define LAST_WORD_USEC (3 * USEC_PER_SEC)
@@ -185,7 +185,10 @@ static void advance(struct model *model, struct node *node, struct decisions *de
         incident_transition(incident, INCIDENT_ON_TIME_LEFT, now_usec);
     if (incident->stage == INCIDENT_DRAINING && node_is_own(node))
         incident_transition(incident, INCIDENT_ON_DRAINED, now_usec);
-    if (incident->stage == INCIDENT_DRAINING && node->boot->caught_up_usec >= incident->heard_usec)
+    /* If another hub has drained the node for a later time, an administrator has undone that. */
+    bool may_be_undone = incident->second_hand && incident->due_usec > incident->given_usec;
+    if (incident->stage == INCIDENT_DRAINING && !may_be_undone &&
+        node->boot->caught_up_usec >= incident->heard_usec)
         change(node, SCHEDULER_DRAIN, decisions);
     if (incident->stage == INCIDENT_REPORTED || incident->stage == INCIDENT_WAITING) {
         decide_poll(decisions, &node->word.wanted_usec, incident->due_usec);

@@ -34,7 +34,8 @@ void service_policy(struct model *model, struct node *node, struct decisions *de
         decide(decisions,
                (struct action){ACTION_CHANGE, SCHEDULER_DRAIN, node, .reason = backoff->reason});
     else if (acts && reason && !(backoff && node->power == NODE_BOOTING))
-        decide(decisions, (struct action){ACTION_CHANGE, SCHEDULER_RETURN, node, .reason = reason});
+        decide(decisions, (struct action){ACTION_CHANGE, SCHEDULER_RETURN, node, .reason = reason,
+                                          .after_usec = node->incident.since_usec});
     /* Without idle_on_node_suspend, Slurm leaves a node down after it has powered it down. With
      * it, Slurm returns the node at once, and one that is to stay out must be drained again. */
     bool settled = off || (own && node->power == NODE_UP);

@@ -22,9 +22,9 @@ def preempted_job(hub, nodes="n1", listed=None):
 
 
 def test_a_job_is_not_eligible_while_its_agent_lists_it(hub):
-    job, agent = preempted_job(hub, listed=[1])
-    holds_for(lambda: agent.tell(jobs=[1, 7]) and job.delay, "the job waits", 2, 0.2)
-    wait_for(lambda: agent.tell(jobs=[7]) and not job.delay, "the job to be made eligible", 20, 0.2)
+    job, agent = preempted_job(hub, listed=["1"])
+    holds_for(lambda: agent.tell(jobs=["1", "7"]) and job.delay, "the job waits", 2, 0.2)
+    wait_for(lambda: agent.tell(jobs=["7"]) and not job.delay, "the job to be made eligible", 20, 0.2)
 
 
 def test_an_agent_that_lists_no_jobs_has_not_said_that_they_ended(hub):
@@ -39,9 +39,9 @@ def test_a_list_from_before_the_requeue_does_not_say_that_a_job_ended(hub):
 
 
 def test_a_job_that_lost_two_nodes_needs_the_word_of_both(hub):
-    job, first, second = preempted_job(hub, "n1,n2", listed=[1])
-    holds_for(lambda: first.tell(jobs=[]) and second.tell(jobs=[1]) and job.delay, "the job waits", 2, 0.2)
-    wait_for(lambda: first.tell(jobs=[]) and second.tell(jobs=[]) and not job.delay, "the job to be eligible", 20, 0.2)
+    job, first, second = preempted_job(hub, "n1,n2", listed=["1"])
+    holds_for(lambda: first.tell(jobs=[]) and second.tell(jobs=["1"]) and job.delay, "the job waits", 2, 0.2)
+    wait_for(lambda: second.tell(jobs=[]) and not job.delay, "the job to be made eligible", 20, 0.2)
 
 
 @pytest.mark.parametrize("nodes, agent_lives", [(1, True), (2, True), (1, False)],
