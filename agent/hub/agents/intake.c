@@ -60,7 +60,10 @@ static void note_caught_up(struct hub *hub, struct node *node, struct message *m
     size_t event_count = json_array_size(json_object_get(message->document, "events"));
     if (!message->has_jobs && event_count >= WIRE_EVENTS_LIMIT)
         return;
-    boot->caught_up_usec = clock_monotonic_usec();
+    /* One that was held up, as by a hub that hung, knows nothing of what has happened since. */
+    int64_t now_usec = clock_monotonic_usec();
+    if (now_usec - (boot->kernel_usec + message->uptime_usec) < FRESH_USEC)
+        boot->caught_up_usec = now_usec;
     if (message->has_jobs) {
         strv_done(&boot->jobs);
         boot->jobs = message->jobs;

@@ -130,7 +130,8 @@ enum answer model_authority(const struct model *model, int64_t now_usec)
     const struct poll *poll = &model->polls[POLL_FACTS];
     /* A slow answer lasts until the next is due, or it would never meet a fresh word on a node. */
     bool fresh = poll->asked_usec && poll->asked_usec >= model->authority.changed_usec &&
-                 !poll->failures && now_usec - poll->answered_usec < FRESH_USEC + poll->took_usec;
+                 !poll->failures && now_usec - poll->answered_usec < FRESH_USEC + poll->took_usec &&
+                 now_usec - poll->asked_usec < QUESTION_LIFETIME_USEC;
     return fresh ? model->authority.answer : ANSWER_UNKNOWN;
 }
 

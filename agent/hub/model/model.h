@@ -13,6 +13,8 @@
 
 /* An answer older than this is no ground for a change. */
 #define FRESH_USEC (2 * USEC_PER_SEC)
+/* Nor is one to a question older than this: a hub that hung reads its answers late. */
+#define QUESTION_LIFETIME_USEC (10 * USEC_PER_SEC)
 
 enum poll_kind {
     POLL_FACTS,    /* who is in charge, and the scheduler's settings */

@@ -70,6 +70,11 @@ static void hear_agent(struct model *model, struct node *node, const struct even
 {
     struct boot *boot = node->boot;
     int64_t age_usec = MAX(now.wall_usec - event->at_usec, 0);
+    /* Trouble from before the node last went off is that of an earlier power-up. A stored time in
+     * the future shows that the clock was set back, and so the age is not known. */
+    bool outdated = !node_live_boot(node) ||
+                    (node->off_usec && now.usec - age_usec < node->off_usec) ||
+                    (restored && event->at_usec > now.wall_usec);
     switch (event->kind) {
     case EVENT_IDENTITY:
         return boot_transition(boot, BOOT_ON_IDENTITY, now.usec);
@@ -80,7 +85,7 @@ static void hear_agent(struct model *model, struct node *node, const struct even
         return hear_ready(node, !restored && age_usec < FRESH_PUSH_USEC, now.usec);
     case EVENT_FAILED:
         boot_transition(boot, BOOT_ON_FAILED, now.usec);
-        if (node_live_boot(node))
+        if (!outdated)
             node_report(node, INCIDENT_BOOT, "boot",
                         json_get_string(event->data, "reason") ?: "the boot failed", now.usec);
         return;
@@ -93,7 +98,7 @@ static void hear_agent(struct model *model, struct node *node, const struct even
         return hear_task(boot, event, now.usec - age_usec);
     case EVENT_NOTICE:
     case EVENT_NOTICE_END:
-        if (node_live_boot(node))
+        if (!outdated || event->kind == EVENT_NOTICE_END)
             hear_notice(model, node, event, now.usec - age_usec, restored, now.usec);
         return;
     default:

@@ -199,7 +199,9 @@ static void show_use(struct model *model, struct node *node, const struct schedu
     bool first = node->stage == NODE_UNSEEN, booting = node->power == NODE_BOOTING;
     if (seen->down && !node->down && booting)
         node_failed(model, node, "scheduler", seen->reason ?: "the node was set down");
-    if (seen->invalid && !node->invalid && booting && !node_is_out(node)) {
+    /* The reason is the scheduler's only if nobody can have taken the node out before. */
+    if (seen->invalid && !node->invalid && booting && !node_is_out(node) && !seen->down &&
+        node->gap_usec != now_usec) {
         /* Slurm gives the figures only for memory. */
         unsigned cpus = node->boot ? node->boot->cpus : 0;
         const char *why = seen->reason ?: "the scheduler refused its registration";

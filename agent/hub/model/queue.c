@@ -119,6 +119,10 @@ static void depart(struct model *model, struct job *job, const struct scheduler_
 {
     if (seen && (seen->attempt > job->attempt || seen->state == JOB_PENDING))
         note_requeue(job, now.usec);
+    /* A gate announces its jobs again after an outage, in which the scheduler's pass went on. */
+    job->may_have_run |=
+        !job->word.asked_usec &&
+        moment_to_wall(now, job->arrived_usec) - job->allocated_wall_usec > FRESH_USEC;
     /* After a takeover, the hub beside the other controller knows what happened. */
     bool recorded = job->stage != STAGE_ANNOUNCED && (job->gate || model_in_charge(model));
     enum departure how = queue_departure(job, seen);

@@ -40,6 +40,8 @@ static bool blind(const struct model *model, const struct job *job, int64_t now_
     int64_t limit_usec = now_usec - gate_patience_usec((uint32_t)strtoul(job->id, NULL, 10));
     if (job->arrived_usec >= limit_usec)
         return false;
+    if (job->stage == STAGE_ANNOUNCED && !nodes_seen(job)) /* it may be warm */
+        return true;
     JOB_FOREACH_NODE(at, job)
         if (at->node->word.answered_usec < limit_usec && !at->node->word.acting &&
             at->node->word.acted_usec < limit_usec)

@@ -57,11 +57,13 @@ static bool may_overlap(const struct job *job)
 }
 
 /* A node that goes on booting may get the old attempt's kill after the new attempt's launch, and no
- * gate sees a job that is placed there once it is up. */
+ * gate sees a job that is placed there once it is up. One that someone else has set down boots on,
+ * and comes back as it registers. */
 static bool kill_under_way(const struct job *job, int64_t now_usec)
 {
     JOB_FOREACH_NODE(at, job)
-        if (at->was_booting && !is_lost(job, at->node) && at->node->off_usec < job->since_usec)
+        if (at->was_booting && node_is_on(at->node) && at->node->off_usec < job->since_usec &&
+            !(is_lost(job, at->node) && (node_is_own(at->node) || at->node->incident.stage)))
             return now_usec < job->since_usec + KILL_TRIES_USEC;
     return false;
 }

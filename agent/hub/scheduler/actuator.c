@@ -180,6 +180,7 @@ static void change(struct actuator *actuator, const struct action *action,
                                                                   2, USEC_PER_MINUTE));
     if (word->acting || !decide_at(decisions, after_usec))
         return;
+    after_usec = MAX(after_usec, now_usec - QUESTION_LIFETIME_USEC);
     /* Asked for before it is due to go stale, so that it meets a fresh word on who is in charge. */
     bool ageing = now_usec - word->answered_usec > FRESH_USEC / 2;
     if (word->wanted_usec <= word->asked_usec && (ageing || word->asked_usec < after_usec))
