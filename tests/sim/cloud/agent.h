@@ -1,0 +1,53 @@
+/* The agent of one boot, as docs/protocol.md describes it. An old one is release 0.1.1's, which
+ * reports neither its jobs nor the end of a notice. */
+#pragma once
+
+#include "base/key.h"
+#include "tests/sim/cloud/machine.h"
+
+#define AGENT_EVENTS_LIMIT 512
+
+enum agent_stage { AGENT_CHECKING, AGENT_READY, AGENT_FAILED };
+
+/* Its session with one hub. */
+struct uplink {
+    struct agent *agent;
+    struct host *host;
+    struct alarm alarm;
+    unsigned request, failures; /* request: the number of the one whose answer it awaits */
+    bool busy, registered;
+    const char *challenge;
+    struct key key;
+    int64_t acked;
+    bool stored[AGENT_EVENTS_LIMIT + 1]; /* by seq: whether that hub's disk has it */
+};
+
+struct agent {
+    struct machine *machine;
+    struct process process;
+    unsigned boot;
+    int64_t kernel_at, clock_offset;
+    bool old, shutting_down;
+    enum agent_stage stage;
+    struct alarm look;
+    uint64_t tasks_reported;
+    struct notice last_notice; /* that it reported */
+    unsigned notice_reported;  /* its number, until its end is reported */
+    const char *events[AGENT_EVENTS_LIMIT];
+    int64_t event_count;
+    struct uplink uplinks[HOSTS_LIMIT];
+};
+
+void agent_install(struct machine *machine);
+void agent_restart(struct agent *agent);
+void agent_kill(struct agent *agent);
+void agent_shut_down(struct agent *agent);
+/* Its machine's tasks or notice have changed. */
+void agent_look(struct agent *agent);
+void agent_report(struct agent *agent, const char *type, const char *data);
+const char *agent_identity(const struct agent *agent);
+struct agent *agent_of_boot(const char *boot_id);
+
+/* uplink.c */
+void uplink_connect(struct uplink *uplink);
+void uplink_send_soon(struct uplink *uplink);

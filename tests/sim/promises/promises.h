@@ -1,0 +1,66 @@
+/* The promises of docs/reliability.md, checked against what is true in the models. The models call
+ * these as things happen. Nothing here looks inside the hub. */
+#pragma once
+
+#include "tests/sim/cloud/agent.h"
+
+/* The allowances. A hub cannot act on the present, only on its last answer.
+ *
+ * A change is judged by whether its grounds held at any moment since Slurm read the node or job for
+ * the hub's latest answer, but no longer ago than this: a command's timeout, and the hub's own
+ * limit on an answer's age. The same goes for being in charge. */
+#define ANSWER_AGE_ALLOWANCE SECONDS(12)
+/* A drain this close to an invalid registration looks like Slurm's own. */
+#define INVALID_DRAIN_ALLOWANCE SECONDS(4)
+/* A withdrawn notice still counts for this long. */
+#define WITHDRAWAL_ALLOWANCE SECONDS(5)
+/* After a fault that blinds it, a hub has this long to catch up before it must be prompt. */
+#define CATCH_UP_ALLOWANCE SECONDS(5)
+
+/* promises.c */
+extern const char *broken_promise; /* the first of this run, or NULL */
+void promise_broken(unsigned number, const char *format, ...) PRINTF(2, 3);
+void promises_begin(void);
+void promises_watch(void); /* after every step */
+void promises_acknowledged(const struct uplink *uplink, int64_t acked);
+void promises_need_authority(const struct host *host, const char *act);
+bool promises_hub_was_sound_since(int64_t since);
+
+/* starts.c: promises 1, 2 and 3 */
+void starts_begin(void);
+void starts_watch(void);
+void promises_job_allocated(const struct slurm_job *job);
+void promises_plain_slurm_would_launch(const struct slurm_job *job);
+void promises_job_launched(const struct slurm_job *job);
+void promises_hub_releases(const struct host *host, const struct slurm_job *job, unsigned attempt);
+
+/* evidence.c: promises 5 and 9 */
+void evidence_begin(void);
+void evidence_watch(void);
+int64_t evidence_shown_not_up_at(const struct host *host, const struct slurm_node *node);
+void promises_power_changed(const struct slurm_node *node);
+void promises_power_up_failed(uint64_t nodes, int64_t asked_at);
+void promises_cloud_silent(void);
+void promises_admin_resumed(const struct slurm_node *node);
+void promises_hub_read_nodes(const struct host *host, const struct scheduler_node *rows,
+                             size_t count, int64_t read_at);
+void promises_hub_read_job(const struct host *host, const struct slurm_job *job, unsigned attempt,
+                           int64_t read_at);
+void promises_hub_acts(const struct host *host, enum scheduler_verb verb, uint64_t nodes,
+                       uint64_t jobs);
+void promises_hub_orders(const struct host *host, enum vm_verb verb, const struct slurm_node *node,
+                         const struct machine *machine);
+void promises_late_kill(const struct slurm_job *job, const struct slurm_node *node);
+
+/* money.c: promise 10 */
+void money_begin(void);
+void money_node_failed(const struct slurm_node *node);
+void money_start_afresh(const struct slurm_node *node);
+void promises_machine_started(const struct machine *machine);
+void promises_node_registered(const struct slurm_node *node);
+void promises_command_started(const struct host *host);
+uint64_t money_calls_made(void);
+
+/* settling.c */
+void promises_request_lost(uint64_t nodes);
+const char *what_is_unsettled(void); /* or NULL */

@@ -1,0 +1,91 @@
+#include "tests/sim/site.h"
+
+struct site site;
+
+static const char *yes_no(bool value)
+{
+    return value ? "yes" : "no";
+}
+
+static void describe(void)
+{
+    static const char *const gates[] = {"nudge", "hold", "script"};
+    static const char *const modes[] = {"the site's programs", "exec", "the hub"};
+    trace("site",
+          "%u controllers, %u cloud nodes, %u always on, %u jobs a node; gate: %s; power: %s",
+          site.hosts, site.cloud_nodes, site.always_on_nodes, site.jobs_per_node, gates[site.gate],
+          modes[site.power]);
+    trace("site", "idle_on_node_suspend: %s; off nodes hidden: %s; ReturnToService=%d",
+          yes_no(site.idle_on_node_suspend), yes_no(site.hides_off_nodes),
+          site.returns_to_service ? 2 : 0);
+    trace("site",
+          "SuspendTime=%" PRId64 " SuspendTimeout=%" PRId64 " ResumeTimeout=%" PRId64
+          " SlurmdTimeout=%" PRId64 " requeue_delay=%" PRId64,
+          site.suspend_time / USEC_PER_SEC, site.suspend_timeout / USEC_PER_SEC,
+          site.resume_timeout / USEC_PER_SEC, site.slurmd_timeout / USEC_PER_SEC,
+          site.requeue_delay / USEC_PER_SEC);
+    trace("site", "muster.conf:\n%s", site_muster_conf());
+}
+
+void site_draw(void)
+{
+    site = (struct site){.kill_wait = SECONDS(30)};
+    site.hosts = DRAW_ONE(1, 2);
+    site.cloud_nodes = draw(1, NODES_LIMIT - 2);
+    site.always_on_nodes = DRAW_ONE(0, 0, 1, 2);
+    site.jobs_per_node = DRAW_ONE(1, 1, 2);
+    site.gate = DRAW_ONE(GATE_NUDGE, GATE_NUDGE, GATE_HOLD, GATE_SCRIPT);
+    site.power = DRAW_ONE(POWER_BY_SITE, POWER_BY_EXEC, POWER_BY_HUB, POWER_BY_HUB);
+
+    site.idle_on_node_suspend = chance(50);
+    site.hides_off_nodes = chance(25);
+    site.returns_to_service = chance(50);
+    site.suspend_time = SECONDS(DRAW_ONE(1, 10, 60, 300));
+    site.suspend_timeout = SECONDS(DRAW_ONE(2, 30, 30, 120));
+    site.resume_timeout = SECONDS(DRAW_ONE(90, 300));
+    site.slurmd_timeout = SECONDS(DRAW_ONE(60, 300));
+    site.slurmctld_timeout = SECONDS(DRAW_ONE(5, 5, 30));
+    site.requeue_delay = SECONDS(DRAW_ONE(40, 120, 120));
+
+    site.observe = chance(3);
+    site.set_address = chance(20);
+    site.delete_orphans = chance(50);
+    site.signals_jobs = chance(30);
+    site.parks_vms = chance(20);
+    site.grace = SECONDS(DRAW_ONE(0, 0, 10));
+    site.heartbeat = SECONDS(DRAW_ONE(10, 30, 30));
+    site.reconcile = SECONDS(DRAW_ONE(5, 30, 30));
+    site.cooldown = SECONDS(DRAW_ONE(0, 30, 120, 120));
+    site.zones = draw(1, ZONES_LIMIT);
+
+    site.longest_boot = SECONDS(DRAW_ONE(2, 10, 40));
+    site.longest_delete = SECONDS(DRAW_ONE(1, 10, 40));
+    site.old_agent_percent = DRAW_ONE(0, 0, 50, 100);
+    site.no_agent_percent = DRAW_ONE(0, 0, 0, 20);
+    describe();
+}
+
+static const char *power_sections(void)
+{
+    if (site.power == POWER_BY_SITE)
+        return "";
+    if (site.power == POWER_BY_EXEC)
+        return "[power]\nprovider = exec\nresume = /site/resume\nsuspend = /site/suspend\n";
+    return run_printf("[power]\nprovider = sim\nrest = %" PRId64 "\nreconcile = %" PRId64 "\n"
+                      "delete_orphans = %s\norphan_grace = 60\n"
+                      "[nodeset cloud]\nnodes = n[1-%u]\non_suspend = %s\n",
+                      site.cooldown / USEC_PER_SEC, site.reconcile / USEC_PER_SEC,
+                      yes_no(site.delete_orphans), site.cloud_nodes,
+                      site.parks_vms ? "stop" : "delete");
+}
+
+const char *site_muster_conf(void)
+{
+    return run_printf("[cluster]\nkey_file = /sim/key\n"
+                      "[hub]\nstate_dir = /sim\nmode = %s\nset_address = %s\n"
+                      "heartbeat = %" PRId64 "\n"
+                      "[recovery]\nsignal = %s\ngrace = %" PRId64 "\n%s",
+                      site.observe ? "observe" : "active", yes_no(site.set_address),
+                      site.heartbeat / USEC_PER_SEC, site.signals_jobs ? "USR1" : "none",
+                      site.grace / USEC_PER_SEC, power_sections());
+}
