@@ -226,11 +226,11 @@ static int spawn(const struct child_spec *spec, char **env, int out, int tail, p
     /* posix_spawn waits for the exec, so let that be of a program on the root filesystem. A fork
      * would do, but costs a large process far more. */
     CLEANUP(strv_done) struct strv argv = {0};
-    if (spec->may_block)
-        strv_add(&argv, "/usr/bin/env");
-    for (const char *const *word = spec->argv; *word; word++)
-        strv_add(&argv, *word);
-    int r = posix_spawnp(ret, argv.items[0], &actions, &attributes, argv.items, env);
+    strv_add(&argv, "/usr/bin/env");
+    for (size_t i = 0; spec->may_block && spec->argv[i]; i++)
+        strv_add(&argv, spec->argv[i]);
+    char **words = spec->may_block ? argv.items : (char **)spec->argv;
+    int r = posix_spawnp(ret, words[0], &actions, &attributes, words, env);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return r;

@@ -80,7 +80,7 @@ def hang():
     with open("/dev/fuse", "r+b", buffering=0) as device:
         def mount(node):
             node.mkdir("/run/hung")
-            options = f"fd={device.fileno()},rootmode=40000,user_id=0,group_id=0"
+            options = f"fd={device.fileno()},rootmode=40000,user_id=0,group_id=0,allow_other"
             node.call(lambda: namespaces.mount("lab", "/run/hung", "fuse", options=options))
         yield mount
 

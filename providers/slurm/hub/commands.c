@@ -218,6 +218,8 @@ struct slurm *slurm_new(sd_event *loop, const struct slurm_settings *settings)
     *slurm = (struct slurm){
         .settings = *settings, .requeue_delay_usec = 120 * USEC_PER_SEC, .own_conf_fd = -1};
     slurm_runner_init(&slurm->runner, loop, settings);
+    /* With no TZ, libc checks /etc/localtime for each time that squeue prints. */
+    strv_add(&slurm->runner.environment, "TZ=UTC0");
     slurm->runner.before_command = before_command;
     slurm->runner.after_failed_read = after_failed_read;
     timer_init(&slurm->slow_timer, loop, on_slow, slurm);

@@ -26,7 +26,7 @@ int slurm_read_facts(char *text, const char *host, struct slurm_facts *ret, stru
 /* Whether the partitions' settings matter to slurm_read_always_on(). */
 bool slurm_needs_partitions(const struct slurm_facts *facts);
 
-/* The hostlist of the nodes that power saving leaves alone: "" for none, NULL for all. partitions
- * is from `scontrol --oneliner show partitions`, or "", and is changed. */
-int slurm_read_always_on(const struct slurm_facts *facts, char *partitions, char **ret,
+/* The hostlist of the nodes that power saving leaves alone: "" for none, NULL for all. text is
+ * from `scontrol --oneliner show partitions`, or "", and is changed. */
+int slurm_read_always_on(const struct slurm_facts *facts, char *text, char **ret,
                          struct error *err);

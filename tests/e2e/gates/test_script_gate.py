@@ -201,3 +201,15 @@ def test_a_boot_that_outlasts_the_prolog_timeout_does_not_requeue_the_job(make_c
     cluster.wait_requested("n1")
     time.sleep(6)
     assert (cluster.jobs()[job], cluster.job(job)["Restarts"]) == ("CONFIGURING", "0")
+
+
+def test_on_a_backup_that_an_included_file_names_it_outwaits_a_handback(bench):
+    """A backup is silent while it hands control back, and a prolog that ended then would start the job twice."""
+    (bench.dir / "slurm.conf").write_text("ClusterName=c\nInclude hosts.conf\n")
+    (bench.dir / "hosts.conf").write_text(f"SlurmctldHost=elsewhere\nSlurmctldHost={socket.gethostname()}\n")
+    asked = bench.dir / "asked"
+    bench.script("scontrol", f"/bin/cat $SLURM_CONF > {asked}")
+    bench.listen()
+    gate = bench.start(f"max_wait = 1200ms\n[slurm]\nbin_dir = {bench.dir}")
+    assert ping_while_it_runs(gate, bench.listener.accept()[0], 30) == 0
+    assert asked.read_text().split() == ["ClusterName=c", f"SlurmctldHost={socket.gethostname()}"]
