@@ -11,7 +11,8 @@ KINDS = {"excluded-node": "",
 
 
 def node_under_notice(make_cluster, kind, seconds):
-    cluster = make_cluster(1, warm=1, slurm_conf=KINDS[kind], start=False)
+    # A lab node reboots without a word, so the hub admits its next boot only after three heartbeats.
+    cluster = make_cluster(1, warm=1, slurm_conf=KINDS[kind], muster_conf={"hub": {"heartbeat": "1s"}}, start=False)
     node = cluster["w1"]
     node.has_agent, node.metadata_class = True, AzureMetadata
     cluster.start()

@@ -19,6 +19,11 @@ def node_in_its_checks(make_cluster):
     return cluster, job, cluster["n1"]
 
 
+def forget_neighbours(cluster):
+    """Left alone, the controller's kernel takes up to a minute to find that an address has no host."""
+    cluster.run("ip", "neighbour", "flush", "all")
+
+
 def wait_agent_lost(cluster, node):
     wait_for(lambda: shown(cluster, node).get("agent") == "lost", "the agent to be shown as lost", 20, 0.2)
 
@@ -52,6 +57,7 @@ def test_the_status_explains_a_vm_that_stayed_on_through_a_suspend(make_cluster)
 def test_a_vm_that_vanishes_during_its_checks_loses_its_job_to_another(make_cluster):
     cluster, job, node = node_in_its_checks(make_cluster)
     node.destroy()
+    forget_neighbours(cluster)
     assert cluster.wait_started(job, timeout=40).node == "n2"
     assert reason(cluster, "n1").startswith("muster: ")
 
@@ -60,6 +66,7 @@ def test_a_vm_that_vanishes_during_its_checks_loses_its_job_to_another(make_clus
 def test_a_booting_machine_is_not_failed_for_its_agents_silence(make_cluster, fault):
     cluster, job, node = node_in_its_checks(make_cluster)
     getattr(node.agent, fault)()
+    forget_neighbours(cluster)
     wait_agent_lost(cluster, "n1")
     holds_for(lambda: cluster.jobs()[job] == "CONFIGURING", "the job waits", 5, 0.5)
     assert not actions(cluster)
@@ -71,6 +78,7 @@ def test_a_node_that_is_up_is_not_failed_for_being_out_of_reach(make_cluster):
     cluster = make_cluster(1, muster_conf=QUICK_HEARTBEAT)
     job, node = running_job(cluster)
     node.cut_link()
+    forget_neighbours(cluster)
     wait_agent_lost(cluster, "n1")
     holds_for(lambda: cluster.jobs()[job] == "RUNNING", "the job runs", 5, 0.5)
     assert not actions(cluster)
@@ -91,7 +99,7 @@ def test_a_machine_may_reboot_during_its_boot(hub):
 
 def test_a_slurmd_that_exits_late_and_unregistered_fails_its_node(make_cluster):
     cluster = make_cluster(2, start=False)
-    cluster["n1"].daemon.argv = [str(cluster.site.script("slurmd", "sleep 11; exit 1"))]
+    cluster["n1"].daemon.argv = [str(cluster.site.script("slurmd", "mkdir /run/tried && sleep 11; exit 1"))]
     job = cluster.start().submit()
     assert cluster.wait_started(job).node == "n2"
     assert "slurmd" in cluster.reported(job, "failed")["reason"]
