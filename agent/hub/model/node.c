@@ -2,6 +2,7 @@
 
 /* After a longer gap between polls, nobody knows what a node has been through. */
 #define WATCHING_USEC (3 * USEC_PER_SEC)
+#define REFUSALS_LIMIT 6
 
 enum { ON_SHOWN, ON_OMITTED, ON_DENIED };
 
@@ -74,8 +75,10 @@ void node_begin_boot(struct model *model, struct node *node, struct boot *boot)
 
 static bool is_needed(const struct node *node, int64_t now_usec)
 {
+    /* The scheduler may hide an off node. One that it also refuses to change has been deleted. */
+    bool deleted = node->stage == NODE_ABSENT && node->word.failures >= REFUSALS_LIMIT;
     return node->job_count || node->users || node->incident.stage || node->word.acting ||
-           node_is_own(node) ||
+           (node_is_own(node) && !deleted) ||
            (node->backoff.count && now_usec < node->backoff.until_usec + USEC_PER_DAY) ||
            (node->requeued_usec && now_usec < node->requeued_usec + KILL_TRIES_USEC);
 }

@@ -42,3 +42,13 @@ def test_names_that_left_while_the_hub_was_down_are_forgotten(hub):
     hub.slurm.nodes = {"n1": hub.slurm.nodes["n1"]}
     hub.resume()
     wait_for(lambda: names(hub) == {"n1"}, "the hub to forget them", 20, 0.2)
+
+
+def test_a_preempted_node_that_is_then_deleted_from_the_scheduler_is_forgotten(hub):
+    hub.slurm.set_nodes("n1,once1", "allocated+cloud")
+    agent = hub.start().agent("once1").tell("ready", "notice", kind="preempt")
+    wait_for(lambda: hub.slurm.has("once1", "powering_down"), "the node to be taken out")
+    agent.tell("agent_stop", shutdown=True)
+    with hub.slurm.lock:
+        del hub.slurm.nodes["once1"]
+    wait_for(lambda: names(hub) == {"n1"}, "the hub to forget it", 20, 0.2)
