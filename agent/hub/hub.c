@@ -43,7 +43,14 @@ void hub_dispatch(struct hub *hub)
 
 void hub_emit(struct hub *hub, struct event *event)
 {
-    model_emit(&hub->model, event);
+    if (hub->dispatching || !STAILQ_EMPTY(&hub->model.outgoing)) {
+        model_emit(&hub->model, event);
+    } else { /* most events, which need no copy */
+        hub->dispatching = true;
+        deliver(hub, event);
+        hub->dispatching = false;
+        json_decref(event->data);
+    }
     event->data = NULL;
     hub_dispatch(hub);
 }

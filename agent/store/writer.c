@@ -27,7 +27,7 @@
     (20 * USEC_PER_MSEC) /* in a burst of events, the cores are better spent on them */
 #define EXPIRE_USEC (10 * USEC_PER_MINUTE)
 #define FLUSH_USEC (2 * USEC_PER_SEC)
-#define GROUP_COMMIT_USEC (15 * USEC_PER_MSEC)
+#define GROUP_COMMIT_USEC (30 * USEC_PER_MSEC)
 #define OPEN_WAIT_USEC (5 * USEC_PER_SEC)
 #define CLOSE_WORK_USEC (2 * USEC_PER_SEC)
 #define CLOSE_WAIT_USEC (4 * USEC_PER_SEC)
@@ -480,7 +480,8 @@ void store_append(struct store_writer *w, const struct event *event)
     if (fits) {
         w->queued_bytes += item->size;
         STAILQ_INSERT_TAIL(&w->queue, item, link);
-        pthread_cond_broadcast(&w->changed);
+        if (!event->seq) /* an agent's events are followed by a flush */
+            pthread_cond_broadcast(&w->changed);
     }
     pthread_mutex_unlock(&w->lock);
     if (fits)

@@ -33,6 +33,8 @@ void hub_gate_line(struct hub *hub, struct gate *gate, bool is_plugin, struct ga
                       wait->allocated_wall_usec ?: clock_wall_usec());
     }
     hub_dispatch(hub);
+    if (hub->model.jobs.count == 1) /* the pause was for a hub with no job to hurry for */
+        hub->next_step_usec = 0;
     hub_wake(hub, 0);
 }
 

@@ -10,8 +10,9 @@
 #include "store/writer.h"
 
 /* A step looks at every node and job, so with many it leaves the loop time for other work. */
-#define STEP_SHARE 32
-#define STEP_PAUSE_LIMIT_USEC (20 * USEC_PER_MSEC)
+#define STEP_SHARE 64
+#define HURRIED_PAUSE_USEC (20 * USEC_PER_MSEC) /* the most, while any job waits */
+#define UNHURRIED_PAUSE_USEC (200 * USEC_PER_MSEC)
 
 static void step(void *arg)
 {
@@ -19,9 +20,10 @@ static void step(void *arg)
     struct decisions decisions = {.now = hub_now()};
     timer_stop(&hub->step);
     policy_decide(&hub->model, &decisions);
+    int64_t pause_usec = (clock_monotonic_usec() - decisions.now.usec) * STEP_SHARE;
     hub->next_step_usec =
         decisions.now.usec +
-        MIN((clock_monotonic_usec() - decisions.now.usec) * STEP_SHARE, STEP_PAUSE_LIMIT_USEC);
+        MIN(pause_usec, hub->model.jobs.count ? HURRIED_PAUSE_USEC : UNHURRIED_PAUSE_USEC);
     actuator_run(hub->actuator, &decisions);
     poller_run(hub->poller, &decisions);
     free(decisions.actions);

@@ -7,6 +7,8 @@
 /* A poll that takes longer shows a busy controller, which is then given a pause. */
 #define QUICK_USEC (25 * USEC_PER_MSEC)
 #define BUSY_PAUSE_LIMIT_USEC (500 * USEC_PER_MSEC)
+/* A listing costs time for each node. While no job waits, a large one is not repeated at once. */
+#define UNHURRIED_USEC_PER_NODE 40
 #define FAILURE_PAUSE_USEC (200 * USEC_PER_MSEC)
 #define SLOW_USEC (3 * USEC_PER_SEC)
 #define NAMES_LIMIT 2000 /* keeps a command line short */
@@ -157,6 +159,9 @@ static bool is_free(const struct question *question, struct decisions *decisions
                              ? growing_pause_usec(poll->failures, FAILURE_PAUSE_USEC, 2,
                                                   kinds[question->kind].longest_failure_pause_usec)
                              : MIN(MAX(poll->took_usec - QUICK_USEC, 0), BUSY_PAUSE_LIMIT_USEC);
+    const struct model *model = &question->poller->hub->model;
+    if (question->kind == POLL_NODES && !model->jobs.count && !model->places_by_cycle)
+        pause_usec += MIN((int64_t)model->nodes.count * UNHURRIED_USEC_PER_NODE, USEC_PER_SEC / 2);
     return !poll->running && decide_at(decisions, poll->ended_usec + pause_usec);
 }
 
