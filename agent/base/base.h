@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -84,6 +85,15 @@ static inline const char *after_prefix(const char *text, const char *prefix)
     size_t length = strlen(prefix);
     return strncmp(text, prefix, length) == 0 ? text + length : NULL;
 }
+
+/* In a function like printf: writes its text into the array, as far as that fits. */
+#define FORMAT_INTO(array, format)                      \
+    do {                                                \
+        va_list args_;                                  \
+        va_start(args_, format);                        \
+        vsnprintf(array, sizeof(array), format, args_); \
+        va_end(args_);                                  \
+    } while (0)
 
 /* Running out of memory is fatal, so these never fail. The plugin must not use them. */
 void *must(void *allocated) __attribute__((returns_nonnull));

@@ -1,11 +1,9 @@
 /* muster-agent check: the checks by hand. It starts nothing and tells no hub. */
-#include <getopt.h>
 #include <signal.h>
 
 #include "cli/agent.h"
 #include "cli/cli.h"
 #include "cli/providers.h"
-#include "io/log.h"
 #include "node/checks/checker.h"
 
 int node_setup_load(const char *path, struct node_setup *ret, struct error *err)
@@ -22,14 +20,6 @@ void node_setup_done(struct node_setup *setup)
 {
     checks_done(&setup->checks);
     config_free(TAKE(setup->config));
-}
-
-int agent_usage_error(const char *word)
-{
-    if (word)
-        log_error("unknown command '%s'", word);
-    fputs("Try 'muster-agent --help'.\n", stderr);
-    return EXIT_USAGE;
 }
 
 static const char help[] =
@@ -125,26 +115,16 @@ static int choose(struct checks *all, char **names, struct checks *ret, struct e
 
 int command_agent_check(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"once", no_argument, NULL, 'o'},
-        {"json", no_argument, NULL, 'j'},
-        {"config", required_argument, NULL, OPTION_CONFIG},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
     const char *config_path = NULL;
     bool once = false, json = false;
-    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) >= 0;) {
-        if (option == 'h') {
-            fputs(help, stdout);
-            return EXIT_SUCCESS;
-        }
-        if (option == '?')
-            return agent_usage_error(NULL);
-        once |= option == 'o';
-        json |= option == 'j';
-        config_path = option == OPTION_CONFIG ? optarg : config_path;
-    }
+    const struct option_row rows[] = {
+        {"once", .flag = &once},
+        {"json", .flag = &json},
+        {"config", 'c', .text = &config_path},
+        {"help", 'h', .print = help},
+        {0},
+    };
+    options_parse("muster-agent", rows, false, argc, argv);
     struct error err;
     CLEANUP(node_setup_done) struct node_setup setup;
     struct checks chosen;

@@ -15,7 +15,4 @@ struct node_setup {
 int node_setup_load(const char *path, struct node_setup *ret, struct error *err);
 void node_setup_done(struct node_setup *setup);
 
-/* Prints the fault and where help is; returns EXIT_USAGE. word is NULL after getopt's complaint. */
-int agent_usage_error(const char *word);
-
 int command_agent_check(int argc, char **argv);

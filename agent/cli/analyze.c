@@ -14,7 +14,13 @@ static const char help[] =
     "  --timezone ZONE         the zone of times that name none: Europe/Berlin, UTC or +01:00\n"
     "  --progress              show progress even if standard error is no terminal\n";
 
-enum { OPTION_MASK = 0x100, OPTION_TIMEZONE, OPTION_PROGRESS };
+static int set_zone(void *given, const char *zone, struct error *err)
+{
+    if ((*(bool *)given = calendar_set_zone(zone)))
+        return 0;
+    return error_set(err, -EINVAL, "'%s' is no zone; write it like Europe/Berlin, UTC or +01:00",
+                     zone);
+}
 
 static char *describe_source(const struct strv *paths, bool masked)
 {
@@ -41,44 +47,25 @@ static int run(const struct analyze_options *options, const struct report_option
 
 int command_analyze(int argc, char **argv)
 {
-    static const struct option table[] = {
-        REPORT_OPTIONS,
-        {"mask", no_argument, NULL, OPTION_MASK},
-        {"timezone", required_argument, NULL, OPTION_TIMEZONE},
-        {"progress", no_argument, NULL, OPTION_PROGRESS},
-        {"config", required_argument, NULL, OPTION_CONFIG},
-        {"help", no_argument, NULL, 'h'},
+    struct analyze_options options = {.dialects = all_dialects()};
+    bool masked = false, progress = isatty(STDERR_FILENO);
+    const char *unused_config;
+    CLEANUP(freep) char *whole_help = xasprintf("%s%s", help, report_options_help);
+    CLEANUP(report_options_done) struct report_options shown = {0};
+    const struct option_row rows[] = {
+        {"mask", .flag = &masked},
+        {"timezone", .take = set_zone, .target = &options.zone_given},
+        {"progress", .flag = &progress},
+        {"config", 'c', .text = &unused_config},
+        {"help", 'h', .print = whole_help},
         {0},
     };
+    report_options_parse("muster analyze", rows, argc, argv, &shown);
+    CLEANUP(mask_freep) struct mask *mask = options.mask = masked ? mask_new() : NULL;
+    options.progress = progress ? stderr : NULL;
     struct error err;
-    CLEANUP(report_options_done) struct report_options shown = {0};
-    CLEANUP(mask_freep) struct mask *mask = NULL;
-    struct analyze_options options = {.dialects = all_dialects(),
-                                      .progress = isatty(STDERR_FILENO) ? stderr : NULL};
-    for (int option;
-         (option = getopt_long(argc, argv, REPORT_SHORT_OPTIONS "c:h", table, NULL)) >= 0;) {
-        int taken = report_option(&shown, option, optarg, &err);
-        if (taken < 0)
-            return cli_usage_error("analyze", "%s", err.text);
-        if (option == OPTION_MASK) {
-            options.mask = mask = mask ?: mask_new();
-        } else if (option == OPTION_TIMEZONE) {
-            if (!(options.zone_given = calendar_set_zone(optarg)))
-                return cli_usage_error("analyze",
-                                       "'%s' is no zone; write it like Europe/Berlin, "
-                                       "UTC or +01:00",
-                                       optarg);
-        } else if (option == OPTION_PROGRESS) {
-            options.progress = stderr;
-        } else if (option == 'h') {
-            printf("%s%s", help, report_options_help);
-            return EXIT_SUCCESS;
-        } else if (!taken && option != OPTION_CONFIG) {
-            return cli_usage_error("analyze", NULL);
-        }
-    }
     if (report_options_finish(&shown, &err) < 0)
-        return cli_usage_error("analyze", "%s", err.text);
+        return usage_error("muster analyze", "%s", err.text);
 
     CLEANUP(strv_done) struct strv paths = {0};
     for (int i = optind; i < argc; i++)

@@ -1,5 +1,3 @@
-#include <getopt.h>
-
 #include "cli/cli.h"
 #include "cli/stores.h"
 #include "store/copy.h"
@@ -13,33 +11,21 @@ static const char help[] =
 
 int command_backup(int argc, char **argv)
 {
-    static const struct option table[] = {
-        {"store", required_argument, NULL, OPTION_STORE},
-        {"config", required_argument, NULL, OPTION_CONFIG},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
     CLEANUP(strv_done) struct strv paths = {0};
     const char *config_path = NULL;
-    for (int option; (option = getopt_long(argc, argv, "c:h", table, NULL)) >= 0;) {
-        if (option == 'h')
-            return fputs(help, stdout) < 0;
-        if (option == OPTION_CONFIG)
-            config_path = optarg;
-        else if (option == OPTION_STORE)
-            strv_add(&paths, optarg);
-        else
-            return cli_usage_error("backup", NULL);
-    }
+    const struct option_row rows[] = {
+        {"store", .list = &paths},
+        {"config", 'c', .text = &config_path},
+        {"help", 'h', .print = help},
+        {0},
+    };
+    options_parse("muster backup", rows, false, argc, argv);
     if (argc - optind != 1 || paths.count > 1)
-        return cli_usage_error("backup", "name one file to write, and at most one store");
+        return usage_error("muster backup", "name one file to write, and at most one store");
 
     struct error err;
-    CLEANUP(config_freep) struct config *config = NULL;
-    if (cli_load_config(config_path, &config, &err) < 0)
-        return cli_fail(&err, EXIT_USAGE);
     CLEANUP(db_set_done) struct db_set stores = {0};
-    int code = cli_open_stores(config, &paths, &stores);
+    int code = cli_load_stores(config_path, &paths, &stores);
     if (code == EXIT_SUCCESS && store_backup(stores.items[0], argv[optind], &err) < 0)
         return cli_fail(&err, EXIT_FAILURE);
     return code;

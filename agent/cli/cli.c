@@ -1,23 +1,7 @@
 #include "cli/cli.h"
 
-#include <stdarg.h>
-
 #include "cli/providers.h"
 #include "io/log.h"
-
-int cli_usage_error(const char *command, const char *format, ...)
-{
-    if (format) {
-        char text[512];
-        va_list args;
-        va_start(args, format);
-        vsnprintf(text, sizeof text, format, args);
-        va_end(args);
-        log_error("%s", text);
-    }
-    fprintf(stderr, "Try 'muster %s%s--help'.\n", command, *command ? " " : "");
-    return EXIT_USAGE;
-}
 
 int cli_fail(const struct error *err, int exit_code)
 {

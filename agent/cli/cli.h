@@ -3,6 +3,7 @@
 #pragma once
 
 #include "config/config.h"
+#include "io/options.h"
 
 int command_hub(int argc, char **argv);
 int command_status(int argc, char **argv);
@@ -16,13 +17,6 @@ int command_keygen(int argc, char **argv);
 int command_resume(int argc, char **argv);
 int command_suspend(int argc, char **argv);
 int command_resume_fail(int argc, char **argv);
-
-/* The value of getopt_long for --config, which every command takes. */
-#define OPTION_CONFIG 'c'
-
-/* Prints the fault and where help is; returns EXIT_USAGE. After getopt's own complaint, format is
- * NULL. */
-int cli_usage_error(const char *command, const char *format, ...) PRINTF(2, 3);
 
 /* Prints the error; returns exit_code. */
 int cli_fail(const struct error *err, int exit_code);

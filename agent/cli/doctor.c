@@ -1,7 +1,5 @@
 #include "cli/doctor.h"
 
-#include <getopt.h>
-
 #include "cli/cli.h"
 #include "cli/providers.h"
 #include "doctor/examine.h"
@@ -27,30 +25,23 @@ static void print_help(bool whole)
               : "");
 }
 
-static bool parse(int argc, char **argv, bool whole, struct request *request)
+static int parse(int argc, char **argv, bool whole, struct request *request)
 {
-    static const struct option options[] = {
-        {"json", no_argument, NULL, 'j'},       {"config-only", no_argument, NULL, 'o'},
-        {"role", required_argument, NULL, 'r'}, {"config", required_argument, NULL, OPTION_CONFIG},
-        {"help", no_argument, NULL, 'h'},       {0},
+    const char *command = whole ? "muster doctor" : "muster-agent doctor";
+    const struct option_row rows[] = {
+        {"json", .flag = &request->json},      {"config-only", .flag = &request->config_only},
+        {"role", .text = &request->role},      {"config", 'c', .text = &request->config_path},
+        {"help", 'h', .flag = &request->help}, {0},
     };
-    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) >= 0;) {
-        if (option == '?')
-            return false;
-        request->json |= option == 'j';
-        request->config_only |= option == 'o';
-        request->help |= option == 'h';
-        request->role = option == 'r' ? optarg : request->role;
-        request->config_path = option == OPTION_CONFIG ? optarg : request->config_path;
-    }
+    options_parse(command, rows, false, argc, argv);
     if (optind < argc)
         fprintf(stderr, "doctor takes no arguments; name a file with --config\n");
     else if (request->role && !streq(request->role, "node") &&
              !(whole && streq(request->role, "controller")))
         fprintf(stderr, "--role must be %s\n", whole ? "controller or node" : "node");
     else
-        return true;
-    return false;
+        return EXIT_SUCCESS;
+    return usage_error(command, NULL);
 }
 
 static enum doctor_role guess_role(struct doctor *doctor, const struct doctor_provider *scheduler)
@@ -120,10 +111,8 @@ static bool examine(struct doctor *doctor, const struct request *request,
 int doctor_main(int argc, char **argv, const struct doctor_controller *controller)
 {
     struct request request = {0};
-    if (!parse(argc, argv, controller, &request)) {
-        fprintf(stderr, "Try '%s doctor --help'.\n", controller ? "muster" : "muster-agent");
+    if (parse(argc, argv, controller, &request) != EXIT_SUCCESS)
         return EXIT_USAGE;
-    }
     if (request.help) {
         print_help(controller);
         return EXIT_SUCCESS;
@@ -134,9 +123,4 @@ int doctor_main(int argc, char **argv, const struct doctor_controller *controlle
     bool readable = examine(&doctor, &request, controller);
     int code = examine_print(&doctor, request.json, stdout);
     return readable ? code : EXIT_USAGE;
-}
-
-int command_agent_doctor(int argc, char **argv)
-{
-    return doctor_main(argc, argv, NULL);
 }

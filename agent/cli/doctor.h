@@ -11,5 +11,3 @@ struct doctor_controller {
 
 /* controller is NULL for muster-agent. Returns the exit code. */
 int doctor_main(int argc, char **argv, const struct doctor_controller *controller);
-
-int command_agent_doctor(int argc, char **argv);

@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <getopt.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
@@ -86,21 +85,15 @@ static int run(struct config *config)
 
 int command_hub(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"config", required_argument, NULL, OPTION_CONFIG},
-        {"help", no_argument, NULL, 'h'},
+    const char *config_path = NULL;
+    const struct option_row rows[] = {
+        {"config", 'c', .text = &config_path},
+        {"help", 'h', .print = help},
         {0},
     };
-    const char *config_path = NULL;
-    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) >= 0;) {
-        if (option == 'h')
-            return fputs(help, stdout) < 0;
-        if (option != OPTION_CONFIG)
-            return cli_usage_error("hub", NULL);
-        config_path = optarg;
-    }
+    options_parse("muster hub", rows, false, argc, argv);
     if (optind < argc)
-        return cli_usage_error("hub", "unexpected argument '%s'", argv[optind]);
+        return usage_error("muster hub", "unexpected argument '%s'", argv[optind]);
     struct error err;
     CLEANUP(config_freep) struct config *config = NULL;
     return cli_load_config(config_path, &config, &err) < 0 ? cli_fail(&err, EXIT_USAGE)

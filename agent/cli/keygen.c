@@ -1,5 +1,3 @@
-#include <getopt.h>
-
 #include "cli/cli.h"
 #include "config/cluster.h"
 
@@ -26,32 +24,20 @@ static int write_key(const char *path, const char *munge_path)
 
 int command_keygen(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"from-munge", optional_argument, NULL, 'm'},
-        {"config", required_argument, NULL, OPTION_CONFIG},
-        {"help", no_argument, NULL, 'h'},
+    const char *munge_path = NULL, *config_path = NULL;
+    bool from_munge = false;
+    const struct option_row rows[] = {
+        {"from-munge", .flag = &from_munge, .text = &munge_path},
+        {"config", 'c', .text = &config_path},
+        {"help", 'h', .print = help},
         {0},
     };
-    const char *munge_path = NULL, *config_path = NULL;
-    bool munge_named = false;
-    for (int option; (option = getopt_long(argc, argv, "c:h", options, NULL)) >= 0;) {
-        if (option == 'm') {
-            munge_named = optarg;
-            munge_path = optarg ? optarg : MUNGE_KEY_DEFAULT;
-        } else if (option == OPTION_CONFIG) {
-            config_path = optarg;
-        } else if (option == 'h') {
-            fputs(help, stdout);
-            return EXIT_SUCCESS;
-        } else {
-            return cli_usage_error("keygen", NULL);
-        }
-    }
-    /* "--from-munge MUNGE_KEY FILE", without the '=' that getopt wants. */
-    if (munge_path && !munge_named && argc - optind == 2)
-        munge_path = argv[optind++];
+    options_parse("muster keygen", rows, false, argc, argv);
+    /* Two operands are "--from-munge MUNGE_KEY FILE", without the '=' that getopt wants. */
+    if (from_munge && !munge_path)
+        munge_path = argc - optind == 2 ? argv[optind++] : MUNGE_KEY_DEFAULT;
     if (argc - optind > 1)
-        return cli_usage_error("keygen", "expected one file, and found %d", argc - optind);
+        return usage_error("muster keygen", "expected one file, and found %d", argc - optind);
     if (optind < argc)
         return write_key(argv[optind], munge_path);
 

@@ -1,5 +1,4 @@
 /* With no command, runs the agent. */
-#include <getopt.h>
 
 #include "cli/agent.h"
 #include "cli/cli.h"
@@ -7,68 +6,41 @@
 #include "io/log.h"
 #include "node/agent.h"
 
-static const struct command {
-    const char *name;
-    int (*run)(int argc, char **argv);
-    const char *summary;
-} commands[] = {
-    {"check", command_agent_check, "run the readiness checks by hand"},
-    {"doctor", command_agent_doctor, "find what in this node's set-up costs time or jobs"},
-};
-
-static void print_help(void)
-{
-    fputs("Usage: muster-agent [--config FILE]\n"
-          "       muster-agent COMMAND [OPTION...]\n\n"
-          "Checks this node, starts the scheduler's daemon, and tells the hub the moment it is\n"
-          "ready. It stays in the foreground.\n\n",
-          stdout);
-    for (size_t i = 0; i < ARRAY_LEN(commands); i++)
-        printf("  %-14s %s\n", commands[i].name, commands[i].summary);
-    fputs("\n  --config FILE  read FILE in place of " CONFIG_DEFAULT_PATH "\n"
-          "  --version      print the version\n\n"
-          "See muster-agent(8).\n",
-          stdout);
-}
+static const char help[] =
+    "Usage: muster-agent [--config FILE]\n"
+    "       muster-agent COMMAND [OPTION...]\n\n"
+    "Checks this node, starts the scheduler's daemon, and tells the hub the moment it is\n"
+    "ready. It stays in the foreground.\n\n"
+    "  check          run the readiness checks by hand\n"
+    "  doctor         find what in this node's set-up costs time or jobs\n\n"
+    "  --config FILE  read FILE in place of " CONFIG_DEFAULT_PATH "\n"
+    "  --version      print the version\n\n"
+    "See muster-agent(8).\n";
 
 /* The command is at argv[at], perhaps behind --config. */
 static int run_command(int argc, char **argv, int at)
 {
     char *name = argv[at];
-    for (size_t i = 0; i < ARRAY_LEN(commands); i++) {
-        if (!streq(name, commands[i].name))
-            continue;
-        memmove(argv + 2, argv + 1, (at - 1) * sizeof *argv);
-        argv[1] = name;
-        optind = 0;
-        return commands[i].run(argc - 1, argv + 1);
-    }
-    return agent_usage_error(name);
+    memmove(argv + 2, argv + 1, (at - 1) * sizeof *argv);
+    argv[1] = name;
+    if (streq(name, "check"))
+        return command_agent_check(argc - 1, argv + 1);
+    if (streq(name, "doctor"))
+        return doctor_main(argc - 1, argv + 1, NULL);
+    return usage_error("muster-agent", "unknown command '%s'", name);
 }
 
 static int run(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"config", required_argument, NULL, OPTION_CONFIG},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},
-        {0},
-    };
     int64_t began_usec = clock_boot_usec();
     const char *config_path = NULL;
-    for (int option; (option = getopt_long(argc, argv, "+c:hV", options, NULL)) >= 0;) {
-        if (option == OPTION_CONFIG) {
-            config_path = optarg;
-        } else if (option == 'h') {
-            print_help();
-            return EXIT_SUCCESS;
-        } else if (option == 'V') {
-            puts("muster-agent " MUSTER_VERSION);
-            return EXIT_SUCCESS;
-        } else {
-            return agent_usage_error(NULL);
-        }
-    }
+    const struct option_row rows[] = {
+        {"config", 'c', .text = &config_path},
+        {"help", 'h', .print = help},
+        {"version", 'V', .print = "muster-agent " MUSTER_VERSION "\n"},
+        {0},
+    };
+    options_parse("muster-agent", rows, true, argc, argv);
     if (optind < argc)
         return run_command(argc, argv, optind);
 
@@ -84,9 +56,5 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    int code = run(argc, argv);
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return code;
-    log_error("cannot write the output: %m");
-    return code ? code : EXIT_FAILURE;
+    return finish_output(run(argc, argv));
 }

@@ -31,21 +31,12 @@ static void print_help(FILE *out)
     fputs("\nEach command takes --config FILE and --help. See muster(1).\n", out);
 }
 
-/* Output that did not reach its file is a failure, whatever the command thought. */
-static int finish(int code)
-{
-    if (fflush(stdout) == 0 && !ferror(stdout))
-        return code;
-    fprintf(stderr, "muster: cannot write the output: %m\n");
-    return code ? code : EXIT_FAILURE;
-}
-
 static int run(const char *name, int argc, char **argv)
 {
     for (size_t i = 0; i < ARRAY_LEN(commands); i++)
         if (streq(name, commands[i].name))
-            return finish(commands[i].run(argc, argv));
-    return cli_usage_error("", "unknown command '%s'", name);
+            return finish_output(commands[i].run(argc, argv));
+    return usage_error("muster", "unknown command '%s'", name);
 }
 
 int main(int argc, char **argv)
@@ -59,17 +50,17 @@ int main(int argc, char **argv)
     }
     if (streq(argv[1], "--help") || streq(argv[1], "-h") || streq(argv[1], "help")) {
         print_help(stdout);
-        return finish(EXIT_SUCCESS);
+        return finish_output(EXIT_SUCCESS);
     }
     if (streq(argv[1], "--version") || streq(argv[1], "-V")) {
         puts("muster " MUSTER_VERSION);
-        return finish(EXIT_SUCCESS);
+        return finish_output(EXIT_SUCCESS);
     }
 
     /* --config may also come before the command. */
     int at = streq(argv[1], "--config") ? 3 : after_prefix(argv[1], "--config=") ? 2 : 1;
     if (at >= argc)
-        return cli_usage_error("", "a command is missing");
+        return usage_error("muster", "a command is missing");
     char *name = argv[at];
     memmove(argv + 2, argv + 1, (at - 1) * sizeof *argv);
     argv[1] = name;

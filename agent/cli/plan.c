@@ -40,6 +40,8 @@ static const char help[] =
     "  --config FILE           read FILE in place of " CONFIG_DEFAULT_PATH "\n";
 
 enum {
+    OPTION_CONFIG = 'c',
+    OPTION_STORE = 's',
     OPTION_BOOT = 0x100,
     OPTION_SUSPEND_TIME,
     OPTION_SUSPEND_TIMEOUT,
@@ -53,6 +55,8 @@ enum {
     OPTION_DATE_ORDER,
     OPTION_TIMEZONE,
     OPTION_PROGRESS,
+    OPTION_JSON,
+    OPTION_HTML,
 };
 
 struct arguments {
@@ -335,7 +339,8 @@ int command_plan(int argc, char **argv)
                                    .parked_price = 0.016},
                           .progress = isatty(STDERR_FILENO)};
     if (parse_arguments(argc, argv, &a, &err) < 0)
-        return *err.text ? cli_usage_error("plan", "%s", err.text) : cli_usage_error("plan", NULL);
+        return *err.text ? usage_error("muster plan", "%s", err.text)
+                         : usage_error("muster plan", NULL);
     if (a.help) {
         fputs(help, stdout);
         return EXIT_SUCCESS;

@@ -1,6 +1,5 @@
 /* muster resume, suspend and resume-fail: what the scheduler runs as its power programs. */
 #include <fcntl.h>
-#include <getopt.h>
 
 #include "api/power.h"
 #include "base/file.h"
@@ -28,7 +27,8 @@ static const char *const summaries[] = {
 
 struct invocation {
     struct power_request request;
-    char **arguments; /* as the scheduler gave them */
+    char command[FORMAT_SIZE]; /* "muster resume" */
+    char **arguments;          /* as the scheduler gave them */
     bool dry_run;
     struct config *config;
     struct power_config power;
@@ -41,16 +41,17 @@ static void invocation_done(struct invocation *call)
     config_free(call->config);
 }
 
-static void print_help(enum power_verb verb)
+static char *describe_usage(enum power_verb verb)
 {
-    printf("Usage: muster %s [--dry-run] NODES [ARGUMENT...]\n\n"
-           "%s\n"
-           "Name it in slurm.conf as muster-%s. NODES is a hostlist such as n[1-4].\n"
-           "With [power] provider = exec it runs the site's program, and exits as that does.\n"
-           "With a cloud provider it hands the request to the hub, and returns at once.\n\n"
-           "  --dry-run      print the command or the API requests, and change nothing\n"
-           "  --config FILE  read FILE in place of " CONFIG_DEFAULT_PATH "\n",
-           power_verb_names[verb], summaries[verb], power_verb_names[verb]);
+    return xasprintf(
+        "Usage: muster %s [--dry-run] NODES [ARGUMENT...]\n\n"
+        "%s\n"
+        "Name it in slurm.conf as muster-%s. NODES is a hostlist such as n[1-4].\n"
+        "With [power] provider = exec it runs the site's program, and exits as that does.\n"
+        "With a cloud provider it hands the request to the hub, and returns at once.\n\n"
+        "  --dry-run      print the command or the API requests, and change nothing\n"
+        "  --config FILE  read FILE in place of " CONFIG_DEFAULT_PATH "\n",
+        power_verb_names[verb], summaries[verb], power_verb_names[verb]);
 }
 
 /* Slurm discards what its power programs print. */
@@ -197,7 +198,7 @@ static int carry_out(struct invocation *call, const char *config_path)
     if (hostlist_expand(call->arguments[0], &call->request.nodes, &err) < 0)
         return fail(&err, EXIT_USAGE);
     if (!call->request.nodes.count)
-        return cli_usage_error(power_verb_names[call->request.verb], "the hostlist is empty");
+        return usage_error(call->command, "the hostlist is empty");
     if (call->request.verb == POWER_RESUME)
         read_jobs(&call->request);
     if (!call->dry_run)
@@ -208,30 +209,21 @@ static int carry_out(struct invocation *call, const char *config_path)
 
 static int run(enum power_verb verb, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"dry-run", no_argument, NULL, 'n'},
-        {"config", required_argument, NULL, OPTION_CONFIG},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
     open_standard_streams();
     CLEANUP(invocation_done)
     struct invocation call = {.request = {.verb = verb, .at_usec = clock_wall_usec()}};
     const char *config_path = NULL;
-    for (int option; (option = getopt_long(argc, argv, "c:nh", options, NULL)) >= 0;) {
-        if (option == 'n') {
-            call.dry_run = true;
-        } else if (option == OPTION_CONFIG) {
-            config_path = optarg;
-        } else if (option == 'h') {
-            print_help(verb);
-            return EXIT_SUCCESS;
-        } else {
-            return cli_usage_error(power_verb_names[verb], NULL);
-        }
-    }
+    snprintf(call.command, sizeof call.command, "muster %s", power_verb_names[verb]);
+    CLEANUP(freep) char *help = describe_usage(verb);
+    const struct option_row rows[] = {
+        {"dry-run", 'n', .flag = &call.dry_run},
+        {"config", 'c', .text = &config_path},
+        {"help", 'h', .print = help},
+        {0},
+    };
+    options_parse(call.command, rows, false, argc, argv);
     if (optind == argc)
-        return cli_usage_error(power_verb_names[verb], "name the nodes, such as n[1-4]");
+        return usage_error(call.command, "name the nodes, such as n[1-4]");
     call.arguments = argv + optind;
     return carry_out(&call, config_path);
 }

@@ -4,8 +4,6 @@
 #include "report/settings.h"
 #include "store/reader.h"
 
-enum { OPTION_COMPARE = 0x100, OPTION_FAIL, OPTION_THRESHOLD, OPTION_PRICE };
-
 static const char help_head[] =
     "Usage: muster report [OPTION...]\n\n"
     "Shows where the time from submission to first task went, for jobs whose nodes had to boot.\n"
@@ -24,6 +22,7 @@ struct arguments {
     struct report_options options;
     struct strv stores;
     const char *config_path;
+    char **argv;
     bool help;
 };
 
@@ -33,8 +32,9 @@ static void arguments_done(struct arguments *a)
     strv_done(&a->stores);
 }
 
-static int set_threshold(struct report_options *options, const char *text, struct error *err)
+static int set_threshold(void *target, const char *text, struct error *err)
 {
+    struct report_options *options = target;
     char *end;
     options->threshold = strtod(text, &end) / 100;
     if (options->threshold > 0 && options->threshold <= 100 && (!*end || streq(end, "%")))
@@ -42,50 +42,36 @@ static int set_threshold(struct report_options *options, const char *text, struc
     return error_set(err, -EINVAL, "--threshold: '%s' is not a percentage above 0, like 5", text);
 }
 
-/* Leaves err empty if getopt has complained. */
-static int take_option(struct arguments *a, int option, char **argv, struct error *err)
+/* The second side is the next word, which getopt must then pass over. */
+static int set_compared(void *target, const char *first, struct error *err)
 {
-    if (option == OPTION_COMPARE) {
-        if (!argv[optind] || after_prefix(argv[optind], "--"))
-            return error_set(err, -EINVAL, "--compare needs two things to compare, like v1 v2");
-        a->options.compare[0] = optarg;
-        a->options.compare[1] = argv[optind++];
-    } else if (option == OPTION_FAIL) {
-        a->options.fail_on_regression = true;
-    } else if (option == OPTION_THRESHOLD) {
-        return set_threshold(&a->options, optarg, err);
-    } else if (option == OPTION_PRICE) {
-        strv_add(&a->options.prices, optarg);
-        return price_check(optarg, err);
-    } else if (option == OPTION_STORE) {
-        strv_add(&a->stores, optarg);
-    } else if (option == OPTION_CONFIG) {
-        a->config_path = optarg;
-    } else if (option == 'h') {
-        a->help = true;
-    } else {
-        return report_option(&a->options, option, optarg, err) > 0 ? 0 : -EINVAL;
-    }
+    struct arguments *a = target;
+    if (!a->argv[optind] || after_prefix(a->argv[optind], "--"))
+        return error_set(err, -EINVAL, "--compare needs two things to compare, like v1 v2");
+    a->options.compare[0] = first;
+    a->options.compare[1] = a->argv[optind++];
     return 0;
+}
+
+static int add_price(void *prices, const char *text, struct error *err)
+{
+    strv_add(prices, text);
+    return price_check(text, err);
 }
 
 static int parse_arguments(int argc, char **argv, struct arguments *a, struct error *err)
 {
-    static const struct option table[] = {
-        REPORT_OPTIONS,
-        {"compare", required_argument, NULL, OPTION_COMPARE},
-        {"fail-on-regression", no_argument, NULL, OPTION_FAIL},
-        {"threshold", required_argument, NULL, OPTION_THRESHOLD},
-        {"price", required_argument, NULL, OPTION_PRICE},
-        {"store", required_argument, NULL, OPTION_STORE},
-        {"config", required_argument, NULL, OPTION_CONFIG},
-        {"help", no_argument, NULL, 'h'},
+    const struct option_row rows[] = {
+        {"compare", .take = set_compared, .target = a},
+        {"fail-on-regression", .flag = &a->options.fail_on_regression},
+        {"threshold", .take = set_threshold, .target = &a->options},
+        {"price", .take = add_price, .target = &a->options.prices},
+        {"store", .list = &a->stores},
+        {"config", 'c', .text = &a->config_path},
+        {"help", 'h', .flag = &a->help},
         {0},
     };
-    for (int option;
-         (option = getopt_long(argc, argv, REPORT_SHORT_OPTIONS "c:h", table, NULL)) >= 0;)
-        if (take_option(a, option, argv, err) < 0)
-            return -EINVAL;
+    report_options_parse("muster report", rows, argc, argv, &a->options);
     if (optind < argc)
         return error_set(err, -EINVAL,
                          "unexpected '%s'; name a job with --job, and a store with --store",
@@ -118,11 +104,10 @@ static int run(struct arguments *a, struct config *config)
 
 int command_report(int argc, char **argv)
 {
-    struct error err = {""};
-    CLEANUP(arguments_done) struct arguments a = {0};
+    struct error err;
+    CLEANUP(arguments_done) struct arguments a = {.argv = argv};
     if (parse_arguments(argc, argv, &a, &err) < 0)
-        return *err.text ? cli_usage_error("report", "%s", err.text)
-                         : cli_usage_error("report", NULL);
+        return usage_error("muster report", "%s", err.text);
     if (a.help) {
         printf("%s%s%s", help_head, report_options_help, help_tail);
         return EXIT_SUCCESS;

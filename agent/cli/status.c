@@ -1,5 +1,3 @@
-#include <getopt.h>
-
 #include "base/hostlist.h"
 #include "base/map.h"
 #include "cli/cli.h"
@@ -161,26 +159,18 @@ static int ask(const char *socket_path, json_t **ret, struct error *err)
 
 int command_status(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"all", no_argument, NULL, 'a'},
-        {"json", no_argument, NULL, 'j'},
-        {"config", required_argument, NULL, OPTION_CONFIG},
-        {"help", no_argument, NULL, 'h'},
-        {0},
-    };
     const char *config_path = NULL;
     bool all = false, as_json = false;
-    for (int option; (option = getopt_long(argc, argv, "ac:h", options, NULL)) >= 0;) {
-        if (option == 'h')
-            return fputs(help, stdout) < 0;
-        if (option == '?')
-            return cli_usage_error("status", NULL);
-        all |= option == 'a';
-        as_json |= option == 'j';
-        config_path = option == OPTION_CONFIG ? optarg : config_path;
-    }
+    const struct option_row rows[] = {
+        {"all", 'a', .flag = &all},
+        {"json", .flag = &as_json},
+        {"config", 'c', .text = &config_path},
+        {"help", 'h', .print = help},
+        {0},
+    };
+    options_parse("muster status", rows, false, argc, argv);
     if (optind < argc)
-        return cli_usage_error("status", "unexpected argument '%s'", argv[optind]);
+        return usage_error("muster status", "unexpected argument '%s'", argv[optind]);
 
     struct error err;
     CLEANUP(config_freep) struct config *config = NULL;

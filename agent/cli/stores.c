@@ -44,3 +44,12 @@ int cli_open_stores(struct config *config, const struct strv *paths, struct db_s
         return cli_fail(&err, EXIT_USAGE);
     return open_one(hub.state_dir, true, stores);
 }
+
+int cli_load_stores(const char *config_path, const struct strv *paths, struct db_set *stores)
+{
+    struct error err;
+    CLEANUP(config_freep) struct config *config = NULL;
+    if (cli_load_config(config_path, &config, &err) < 0)
+        return cli_fail(&err, EXIT_USAGE);
+    return cli_open_stores(config, paths, stores);
+}

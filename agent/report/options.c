@@ -50,8 +50,9 @@ int grouping_from_name(const char *name)
 }
 
 /* Splits at commas outside brackets. */
-static int add_list(struct strv *list, const char *text, struct error *err)
+static int add_list(void *target, const char *text, struct error *err)
 {
+    struct strv *list = target;
     size_t before = list->count;
     for (const char *at = text; *at; at += *at == ',') {
         const char *begin = at;
@@ -64,7 +65,7 @@ static int add_list(struct strv *list, const char *text, struct error *err)
     return list->count > before ? 0 : error_set(err, -EINVAL, "a filter is empty; name a value");
 }
 
-static int add_jobs(struct strv *jobs, const char *text, struct error *err)
+static int add_jobs(void *jobs, const char *text, struct error *err)
 {
     CLEANUP(strv_done) struct strv given = {0};
     int r = add_list(&given, text, err);
@@ -76,7 +77,7 @@ static int add_jobs(struct strv *jobs, const char *text, struct error *err)
     return r;
 }
 
-static int add_outcomes(unsigned *outcomes, const char *text, struct error *err)
+static int add_outcomes(void *outcomes, const char *text, struct error *err)
 {
     CLEANUP(strv_done) struct strv given = {0};
     int r = add_list(&given, text, err);
@@ -87,7 +88,7 @@ static int add_outcomes(unsigned *outcomes, const char *text, struct error *err)
         if (outcome == OUTCOME_COUNT)
             return error_set(err, -EINVAL,
                              "--outcome: '%s' is not started, failed, cancelled or unknown", name);
-        *outcomes |= 1U << outcome;
+        *(unsigned *)outcomes |= 1U << outcome;
     }
     return r;
 }
@@ -105,16 +106,25 @@ static int set_time(struct selection *selection, bool since, const char *text, s
     return 0;
 }
 
-static int set_format(struct report_options *options, enum report_format format, struct error *err)
+int selection_take_since(void *selection, const char *text, struct error *err)
 {
-    if (options->format != FORMAT_TEXT && options->format != format)
-        return error_set(err, -EINVAL, "choose one of --json, --csv and --parsable2");
-    options->format = format;
-    return 0;
+    return set_time(selection, true, text, err);
 }
 
-static int set_grouping(struct report_options *options, const char *name, struct error *err)
+int selection_take_until(void *selection, const char *text, struct error *err)
 {
+    return set_time(selection, false, text, err);
+}
+
+static int add_nodes(void *nodes, const char *text, struct error *err)
+{
+    return *text ? hostlist_expand(text, nodes, err)
+                 : error_set(err, -EINVAL, "--node is empty; name a node");
+}
+
+static int set_grouping(void *target, const char *name, struct error *err)
+{
+    struct report_options *options = target;
     options->grouped = true;
     options->by = grouping_from_name(name);
     if (options->by >= 0)
@@ -125,40 +135,40 @@ static int set_grouping(struct report_options *options, const char *name, struct
                      name);
 }
 
-int report_option(struct report_options *options, int option, const char *argument,
-                  struct error *err)
+void report_options_parse(const char *command, const struct option_row *own, int argc, char **argv,
+                          struct report_options *options)
 {
     struct selection *selection = &options->selection;
-    int r = 0;
-    if (option >= OPTION_TRAIT && option < OPTION_TRAIT + TRAIT_COUNT)
-        r = add_list(&selection->traits[option - OPTION_TRAIT], argument, err);
-    else if (option == OPTION_SINCE || option == OPTION_UNTIL)
-        r = set_time(selection, option == OPTION_SINCE, argument, err);
-    else if (option == 'j')
-        r = add_jobs(&selection->jobs, argument, err);
-    else if (option == 'w' && is_empty(argument))
-        r = error_set(err, -EINVAL, "--node is empty; name a node");
-    else if (option == 'w')
-        r = hostlist_expand(argument, &selection->nodes, err);
-    else if (option == OPTION_OUTCOME)
-        r = add_outcomes(&selection->outcomes, argument, err);
-    else if (option == OPTION_BY)
-        r = set_grouping(options, argument, err);
-    else if (option == OPTION_JSON)
-        r = set_format(options, FORMAT_JSON, err);
-    else if (option == OPTION_CSV || option == 'P')
-        r = set_format(options, option == 'P' ? FORMAT_PARSABLE : FORMAT_CSV, err);
-    else if (option == OPTION_STARTS)
-        options->list_starts = true;
-    else if (option == OPTION_SUMMARY)
-        options->only_summary = true;
-    else if (option == 'n')
-        options->no_header = true;
-    else if (option == OPTION_HTML)
-        options->html_path = argument;
-    else
-        return 0;
-    return r < 0 ? r : 1;
+    bool json = false, csv = false, parsable = false;
+    const struct option_row rows[] = {
+        {"since", .take = selection_take_since, .target = selection},
+        {"until", .take = selection_take_until, .target = selection},
+        {"job", 'j', .take = add_jobs, .target = &selection->jobs},
+        {"node", 'w', .take = add_nodes, .target = &selection->nodes},
+        {"cluster", .take = add_list, .target = &selection->traits[TRAIT_CLUSTER]},
+        {"partition", .take = add_list, .target = &selection->traits[TRAIT_PARTITION]},
+        {"nodeset", .take = add_list, .target = &selection->traits[TRAIT_NODESET]},
+        {"machine-type", .take = add_list, .target = &selection->traits[TRAIT_MACHINE_TYPE]},
+        {"zone", .take = add_list, .target = &selection->traits[TRAIT_ZONE]},
+        {"image", .take = add_list, .target = &selection->traits[TRAIT_IMAGE]},
+        {"outcome", .take = add_outcomes, .target = &selection->outcomes},
+        {"by", .take = set_grouping, .target = options},
+        {"starts", .flag = &options->list_starts},
+        {"summary", .flag = &options->only_summary},
+        {"json", .flag = &json},
+        {"csv", .flag = &csv},
+        {"parsable2", 'P', .flag = &parsable},
+        {"noheader", 'n', .flag = &options->no_header},
+        {"html", .text = &options->html_path},
+        {.more = own},
+    };
+    options_parse(command, rows, false, argc, argv);
+    if (json + csv + parsable > 1)
+        exit(usage_error(command, "choose one of --json, --csv and --parsable2"));
+    options->format = json       ? FORMAT_JSON
+                      : csv      ? FORMAT_CSV
+                      : parsable ? FORMAT_PARSABLE
+                                 : FORMAT_TEXT;
 }
 
 static int by_text(const void *a, const void *b)

@@ -1,16 +1,8 @@
-/* The options that `muster report` and `muster analyze` share: which starts, and in what form.
- *
- *     static const struct option table[] = {REPORT_OPTIONS, {"mine", no_argument, NULL, 'm'}, {0}};
- *     while ((option = getopt_long(argc, argv, REPORT_SHORT_OPTIONS "h", table, NULL)) >= 0)
- *         r = report_option(&options, option, optarg, &err);    1: taken, 0: not one of these
- *     r = report_options_finish(&options, &err);
- *
- * Errors of both are the caller's EXIT_USAGE. */
+/* The options that `muster report` and `muster analyze` share: which starts, and in what form. */
 #pragma once
 
-#include <getopt.h>
-
 #include "base/text.h"
+#include "io/options.h"
 #include "timeline/start.h"
 
 enum report_format { FORMAT_TEXT, FORMAT_JSON, FORMAT_CSV, FORMAT_PARSABLE };
@@ -42,51 +34,19 @@ struct report_options {
     const char *currency;
 };
 
-enum {
-    OPTION_SINCE = 0x1000,
-    OPTION_UNTIL,
-    OPTION_OUTCOME,
-    OPTION_BY,
-    OPTION_STARTS,
-    OPTION_JSON,
-    OPTION_CSV,
-    OPTION_HTML,
-    OPTION_SUMMARY,
-    OPTION_TRAIT, /* plus an enum trait */
-};
-
-#define REPORT_SHORT_OPTIONS "j:w:nP"
-// clang-format off
-#define REPORT_OPTIONS                                                              \
-    {"since", required_argument, NULL, OPTION_SINCE},                               \
-    {"until", required_argument, NULL, OPTION_UNTIL},                               \
-    {"job", required_argument, NULL, 'j'},                                          \
-    {"node", required_argument, NULL, 'w'},                                         \
-    {"cluster", required_argument, NULL, OPTION_TRAIT + TRAIT_CLUSTER},             \
-    {"partition", required_argument, NULL, OPTION_TRAIT + TRAIT_PARTITION},         \
-    {"nodeset", required_argument, NULL, OPTION_TRAIT + TRAIT_NODESET},             \
-    {"machine-type", required_argument, NULL, OPTION_TRAIT + TRAIT_MACHINE_TYPE},   \
-    {"zone", required_argument, NULL, OPTION_TRAIT + TRAIT_ZONE},                   \
-    {"image", required_argument, NULL, OPTION_TRAIT + TRAIT_IMAGE},                 \
-    {"outcome", required_argument, NULL, OPTION_OUTCOME},                           \
-    {"by", required_argument, NULL, OPTION_BY},                                     \
-    {"starts", no_argument, NULL, OPTION_STARTS},                                   \
-    {"summary", no_argument, NULL, OPTION_SUMMARY},                                 \
-    {"json", no_argument, NULL, OPTION_JSON},                                       \
-    {"csv", no_argument, NULL, OPTION_CSV},                                         \
-    {"parsable2", no_argument, NULL, 'P'},                                          \
-    {"noheader", no_argument, NULL, 'n'},                                           \
-    {"html", required_argument, NULL, OPTION_HTML}
-// clang-format on
-
 /* Lines for --help, indented by two, with their texts from column 26. */
 extern const char report_options_help[];
 
-/* Keeps argument, which must last. */
-int report_option(struct report_options *options, int option, const char *argument,
-                  struct error *err);
+/* As options_parse(), with the command's own rows after the shared ones. */
+void report_options_parse(const char *command, const struct option_row *own, int argc, char **argv,
+                          struct report_options *options);
+/* Its error is the caller's EXIT_USAGE. */
 int report_options_finish(struct report_options *options, struct error *err);
 void report_options_done(struct report_options *options);
+
+/* For rows whose target is a selection. */
+int selection_take_since(void *selection, const char *text, struct error *err);
+int selection_take_until(void *selection, const char *text, struct error *err);
 
 bool selection_has_time(const struct selection *selection, int64_t at_usec);
 bool selection_has_traits(const struct selection *selection, const struct traits *traits);
