@@ -31,6 +31,7 @@ void fleet_done(struct fleet *fleet)
     map_done(&fleet->failed_groups, free);
     map_done(&fleet->cooldowns, cooldown_free);
     free(fleet->listing_problem);
+    free(fleet->read_problem);
     free(fleet->order_problem);
 }
 

@@ -41,7 +41,9 @@ struct fleet {
     int64_t surveyed_usec; /* the same, of one that may lack some locations */
     char *listing_problem; /* of the latest listing, or NULL */
     bool listing_refused;  /* waiting will not cure that */
-    char *order_problem;   /* of the latest order that failed */
+    char *read_problem;    /* of the latest reading of one VM, or NULL */
+    int64_t read_ended_usec;
+    char *order_problem; /* of the latest order that failed */
     int64_t order_problem_usec;
 
     bool changed; /* since it was last saved */

@@ -43,6 +43,7 @@ struct order {
     bool busy, saving;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): at is a declaration
 #define ORDER_FOREACH_ITEM(at, order)                                                             \
     for (struct order_item *at = (order)->items; at < (order)->items + (order)->sent.names.count; \
          at++)
@@ -51,6 +52,7 @@ struct order {
 #define FLEET_FOREACH_ORDER(at, fleet)                                 \
     for (struct order *at = TAILQ_FIRST(&(fleet)->orders), *next_##at; \
          at && (next_##at = TAILQ_NEXT(at, link), 1); at = next_##at)
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct order *order_add(struct fleet *fleet, enum vm_verb verb, const char *location,
                         const char *reason, struct moment now);

@@ -37,7 +37,9 @@ static inline bool vm_is_on(const struct vm_info *vm)
     return vm_is_live(vm) || vm->state == VM_STOPPING;
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): at is a declaration
 #define NODE_FOREACH_VM(at, node) for (struct vm *at = (node)->provisioning.vms; at; at = at->next)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* The record with that id. A new one is VM_UNKNOWN. */
 struct vm *vm_find_or_add(struct fleet *fleet, const struct vm_info *info);

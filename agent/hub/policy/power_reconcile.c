@@ -172,6 +172,8 @@ void power_reconcile(struct power_plan *plan, struct node *node)
     bool has_vm = own && vm_is_on(&own->info);
     if (has_vm)
         provisioning->lost = NULL;
+    else
+        provisioning->watch_usec = 0;
     if (has_vm && provisioning->intent.vm && !vm_is_on(&provisioning->intent.vm->info))
         provisioning_set_boot(fleet, node, NULL, false); /* another has taken its place */
     struct vm *lost = lost_vm(node);
@@ -228,7 +230,11 @@ void power_read_ended(struct fleet *fleet, const struct vm_info *where,
     struct provisioning *provisioning = &node->provisioning;
     struct vm *vm = map_get(&fleet->vms, where->id);
     provisioning->reading = false;
+    free(TAKE(fleet->read_problem));
+    fleet->read_ended_usec = now.usec;
     if (result->fault != POWER_OK) {
+        fleet->read_problem = xasprintf("cannot read the VM %s, so it is left as it is: %s",
+                                        where->name, result->reason);
         provisioning->read_after_usec =
             now.usec + fleet_pause_usec(fleet, 1, 4 * USEC_PER_SEC, 4 * USEC_PER_SEC);
         if (provisioning->intent.stage == INTENT_UP && !provisioning->order)

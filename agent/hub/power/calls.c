@@ -1,7 +1,6 @@
 /* The hub's calls to the provider: when each is made, and how many at once. */
 #include "hub/power/power.h"
 #include "hub/scheduler/actuator.h"
-#include "io/log.h"
 
 #define SENDING_LIMIT 4 /* at once, so that what was decided does not age in a queue */
 #define UNSENT_LIMIT 64
@@ -157,8 +156,6 @@ static void on_read(const struct power_result *result, void *arg)
 {
     struct vm_reading *reading = arg;
     struct power *power = TAKE(reading->power);
-    if (result->fault != POWER_OK)
-        log_debug("cannot read the VM %s: %s", reading->where.name, result->reason);
     power_read_ended(&power->fleet, &reading->where, result, reading->asked_usec, power_now(power));
     power_wake(power, 0);
     hub_dispatch(power->hub);

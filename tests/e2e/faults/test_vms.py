@@ -8,6 +8,7 @@ import pytest
 from gce_support import A, B, failures, gone, make_cloud, resume, running, settled, strays, suspend
 from lab import holds_for, wait_for
 from lab.compute import ComputeApi
+from lab.compute_wire import html_error
 
 LONG_JOB = {"script": "sleep 600"}
 EAGER = {"reconcile": "1s", "delete_orphans": "yes", "orphan_grace": "1s"}
@@ -113,6 +114,16 @@ def test_a_vm_that_is_known_by_id_keeps_its_job_and_goes_at_its_suspend(make_clu
     assert_unharmed(cluster, api, job, vm)
     power_down(cluster, "n1", "power_down_force")
     gone(api, "n1")
+
+
+def test_a_vm_that_cannot_be_read_keeps_its_job_and_status_says_so(make_cluster):
+    cluster, api = make_cloud(make_cluster, 1, muster_conf={"power": {"reconcile": "1s"}})
+    job = cluster.submit("--no-requeue", **LONG_JOB)
+    cluster.wait_started(job)
+    api.inject("get", html_error(404), times=1000)
+    api.unlisted.add("n1")
+    wait_for(lambda: "cannot read the VM n1" in str(cluster.status()["problems"]), "the problem", interval=0.2)
+    assert_unharmed(cluster, api, job, api.vm("n1"))
 
 
 @pytest.mark.parametrize("ours, theirs", [("hpc.a", "hpc-a"), ("hpc-a", "hpc.a")])

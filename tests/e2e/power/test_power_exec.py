@@ -46,8 +46,9 @@ def test_the_program_runs_whatever_is_wrong_with_the_hub(power, tmp_path):
     assert after["failure"] == "program exited with 1: no capacity"
 
 
-@pytest.mark.parametrize("slip", ["[metric]\nlisten = x\n", "[check a]\ntype file\n", "[hub\n", "[store]\nkeep = \"7d\n",
-                                  "[power]\nreconcile = soon\n", "[power]\nrets = 1m\n", "[power]\nreconcile = 0\n"])
+@pytest.mark.parametrize("slip", ["[metric]\nlisten = x\n", "[check a]\ntype file\n", "[hub\n",
+                                  "[store]\nkeep = \"7d\n", "[power]\nreconcile = soon\n",
+                                  "[power]\nrets = 1m\n", "[power]\nreconcile = 0\n"])
 def test_a_slip_elsewhere_in_the_file_stops_neither_program(power, slip):
     for name in "resume", "suspend":
         done = power("echo ran", "n1", name=name, extra=slip)
