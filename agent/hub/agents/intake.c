@@ -65,6 +65,7 @@ static void note_caught_up(struct hub *hub, struct node *node, struct message *m
     if (now_usec - (boot->kernel_usec + message->uptime_usec) < FRESH_USEC)
         boot->caught_up_usec = now_usec;
     if (message->has_jobs) {
+        boot->lists_jobs = true;
         strv_done(&boot->jobs);
         boot->jobs = message->jobs;
         boot->jobs_usec = boot->kernel_usec + message->uptime_usec;

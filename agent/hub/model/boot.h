@@ -49,6 +49,7 @@ struct boot {
     int64_t heard_usec;
     int64_t caught_up_usec; /* when it last had no more events to send */
 
+    bool lists_jobs;   /* its agent is newer than 0.1.1 */
     struct strv jobs;  /* those with a step alive on the machine, */
     int64_t jobs_usec; /* as of then; 0 if that is not known */
 

@@ -122,7 +122,7 @@ void model_hear_plugin(struct model *model, struct gate *plugin, enum answer in_
     MAP_FOREACH(job, &model->jobs)
         job->confirmed_usec = 0;
     if (active)
-        model->discover_usec = now_usec;
+        model->discover_usec = model->polls[POLL_NODES].wanted_usec = now_usec;
 }
 
 enum answer model_authority(const struct model *model, int64_t now_usec)

@@ -33,6 +33,10 @@ static void hear_notice(struct model *model, struct node *node, const struct eve
     if (same_kind && incident->overruled &&
         llabs(deadline_usec - incident->deadline_usec) < SAME_NOTICE_USEC)
         return;
+    bool postponed = open && same_kind && incident->stage < INCIDENT_DOWN &&
+                     deadline_usec > incident->deadline_usec + SAME_NOTICE_USEC;
+    if (postponed)
+        incident_transition(incident, INCIDENT_ON_END, now_usec);
     if (incident->stage && (!open || incident->stage > INCIDENT_WAITING ||
                             (!same_kind && incident->deadline_usec < deadline_usec)))
         return;
@@ -70,10 +74,10 @@ static void hear_agent(struct model *model, struct node *node, const struct even
 {
     struct boot *boot = node->boot;
     int64_t age_usec = MAX(now.wall_usec - event->at_usec, 0);
-    /* Trouble from before the node last went off is that of an earlier power-up. A stored time in
-     * the future shows that the clock was set back, and so the age is not known. */
+    /* Trouble from before the node was last seen off is that of an earlier power-up. A stored time
+     * in the future shows that the clock was set back, and so the age is not known. */
     bool outdated = !node_live_boot(node) ||
-                    (node->off_usec && now.usec - age_usec < node->off_usec) ||
+                    (node->shown_off_usec && now.usec - age_usec < node->shown_off_usec) ||
                     (restored && event->at_usec > now.wall_usec);
     switch (event->kind) {
     case EVENT_IDENTITY:

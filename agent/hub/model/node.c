@@ -258,6 +258,8 @@ void node_shown(struct model *model, const struct scheduler_node *seen, int64_t 
         node->restated_usec = asked_usec;
     }
     set_power(node, power_of(model, node, seen, now), asked_usec);
+    if (!node_is_on(node) && !model->places_by_cycle)
+        node->shown_off_usec = asked_usec;
     if (node_is_usable(node) && was_booting)
         health_boot_succeeded(node);
     if (node_is_usable(node))

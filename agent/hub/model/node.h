@@ -37,17 +37,18 @@ struct node {
     uint64_t memory_mb;
 
     /* When it was seen to... */
-    int64_t changed_usec;  /* have its present power */
-    int64_t restated_usec; /* change its state in any way */
-    int64_t booting_usec;  /* begin to boot */
-    int64_t off_usec;      /* go off */
-    int64_t down_usec;     /* be down; or when the hub began to make it so */
-    int64_t own_usec;      /* be out of use for a reason of Muster's */
-    int64_t resumed_usec;  /* be back in use by an administrator's word */
-    int64_t gap_usec;      /* be there again, after the hub had not looked for a while */
-    int64_t maybe_up_usec; /* have left its boot behind during such a gap */
-    int64_t requeued_usec; /* lose a job that waited for it */
-    int64_t released_usec; /* have a job go ahead on it */
+    int64_t changed_usec;   /* have its present power */
+    int64_t restated_usec;  /* change its state in any way */
+    int64_t booting_usec;   /* begin to boot */
+    int64_t off_usec;       /* go off */
+    int64_t shown_off_usec; /* be off, the last time; where that means that no machine runs */
+    int64_t down_usec;      /* be down; or when the hub began to make it so */
+    int64_t own_usec;       /* be out of use for a reason of Muster's */
+    int64_t resumed_usec;   /* be back in use by an administrator's word */
+    int64_t gap_usec;       /* be there again, after the hub had not looked for a while */
+    int64_t maybe_up_usec;  /* have left its boot behind during such a gap */
+    int64_t requeued_usec;  /* lose a job that waited for it */
+    int64_t released_usec;  /* have a job go ahead on it */
     int64_t came_up_wall_usec;
 
     struct boot *boot;   /* or NULL */

@@ -58,7 +58,8 @@ bool intent_stands(const struct fleet *fleet, const struct node *node, struct mo
     if (intent->stage == INTENT_DOWN)
         return node->power != NODE_BOOTING || intent->source == SOURCE_ROLLBACK;
     return node->power == NODE_BOOTING ||
-           (!intent->agreed && age < (intent->announced ? POWER_UNAGREED_USEC : POWER_FRESH_USEC));
+           (!intent->agreed &&
+            llabs(age) < (intent->announced ? POWER_UNAGREED_USEC : POWER_FRESH_USEC));
 }
 
 bool provisioning_is_outdated(const struct provisioning *provisioning, int64_t at_wall_usec,
@@ -80,7 +81,8 @@ static bool hear(struct fleet *fleet, struct node *node, const struct power_requ
     provisioning->request_wall_usec = request->at_usec;
     fleet->changed = true;
     bool up = request->verb == POWER_RESUME;
-    bool fresh = up && !request->inferred && now.wall_usec - request->at_usec < POWER_FRESH_USEC;
+    bool fresh =
+        up && !request->inferred && llabs(now.wall_usec - request->at_usec) < POWER_FRESH_USEC;
     if (up && intent_is_up(&provisioning->intent) && !request->reboot &&
         intent_stands(fleet, node, now)) {
         provisioning->intent.fresh |= fresh;

@@ -1,8 +1,8 @@
-/* Runs the policies, and decides when to poll for the jobs that wait. With none, nothing is asked.
- */
+/* Runs the policies, and decides when to poll for the jobs that wait. */
 #include "hub/policy/policy.h"
 
 #define PERIOD_USEC USEC_PER_SEC
+#define IDLE_PERIOD_USEC (5 * USEC_PER_MINUTE)
 #define TICK_USEC (250 * USEC_PER_MSEC)
 #define PUSH_LIFETIME_USEC USEC_PER_MINUTE
 /* Listing jobs costs time for each, so a long queue that stands still is listed less often. */
@@ -80,6 +80,9 @@ void policy_decide(struct model *model, struct decisions *decisions)
         recovery_policy(model, node, decisions);
         service_policy(model, node, decisions);
     }
+    /* Another hub, or a command that outlived this one's last run, may have taken a node out. */
+    if (model_may_act(model) && model->recovery->return_to_service)
+        decide_poll(decisions, &nodes->wanted_usec, nodes->started_usec + IDLE_PERIOD_USEC);
     if (waiting || discovering)
         decide_poll(decisions, &jobs->wanted_usec, jobs->started_usec + periods * PERIOD_USEC);
     if (waiting) {

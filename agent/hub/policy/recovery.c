@@ -91,8 +91,13 @@ static bool agent_confirms(const struct node *node, int64_t now_usec)
         return node->boot->has_key;
     if (incident->kind != INCIDENT_NOTICE)
         return true;
+    /* Maintenance can be withdrawn. An agent that would say so speaks once a second meanwhile. */
+    if (!incident->preemption && node->boot->lists_jobs && now_usec <= incident->deadline_usec &&
+        now_usec - node->boot->caught_up_usec > FRESH_USEC)
+        return false;
     return node->boot->caught_up_usec >= MAX(incident->due_usec, incident->heard_usec) &&
-           (now_usec <= incident->deadline_usec || boot_has_shut_down(node->boot) || node->silent);
+           (now_usec <= incident->deadline_usec || boot_has_shut_down(node->boot) ||
+            (node->silent && node->power == NODE_UP));
 }
 
 /* Someone else's drain or down is never changed. The scheduler's own, at a registration, is. */

@@ -4,6 +4,7 @@
 #define SELDOM_USEC (20 * USEC_PER_SEC)
 /* slurmd has registered by then. Returned sooner, the node would count as rebooted unasked. */
 #define REGISTERED_USEC (2 * USEC_PER_SEC)
+#define LONGEST_BOOT_USEC (15 * USEC_PER_MINUTE)
 
 /* Why the node can be used again, or NULL. */
 static const char *recovered(const struct node *node, struct decisions *decisions)
@@ -15,6 +16,11 @@ static const char *recovered(const struct node *node, struct decisions *decision
         node_is_on(node) && !node->invalid &&
         decide_at(decisions, boot->since_usec + REGISTERED_USEC))
         return "its agent is ready, and has no notice";
+    /* An agent does not repeat its "ready" for a hub that has lost its store. */
+    if (boot && boot->stage < BOOT_READY &&
+        boot->caught_up_usec > boot->since_usec + LONGEST_BOOT_USEC && node->power == NODE_UP &&
+        !node->silent && !node->invalid)
+        return "it answers the scheduler, and its agent has no notice";
     return NULL;
 }
 

@@ -165,7 +165,7 @@ static void node_load(struct fleet *fleet, const json_t *saved, struct moment no
     record_load(node_fields, saved, &node->provisioning);
     replace_string(&node->provisioning.claimant, json_get_string(saved, "claimant"));
     intent->fresh = intent->stage == INTENT_UP && intent->source == SOURCE_REQUEST &&
-                    now.wall_usec - intent->asked_wall_usec < POWER_FRESH_USEC;
+                    llabs(now.wall_usec - intent->asked_wall_usec) < POWER_FRESH_USEC;
     struct vm *vm = id ? map_get(&fleet->vms, id) : NULL;
     if (intent->stage == INTENT_BOOTING)
         provisioning_set_boot(fleet, node, vm && vm->node == node ? vm : NULL, true);
