@@ -3,7 +3,7 @@
 #include <stdarg.h>
 
 #define QUEUE_LIMIT 65536
-#define MEMORY_LIMIT ((size_t)256 << 20)
+#define MEMORY_LIMIT ((size_t)1 << 30)
 
 int64_t sim_now;
 struct process *running_process;

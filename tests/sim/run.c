@@ -6,10 +6,10 @@
 #include "tests/sim/promises/promises.h"
 
 #define STEPS_LIMIT 3000000
-/* The longest back-off, and then every job on one node. */
-#define SETTLING_LIMIT (2 * USEC_PER_DAY)
+#define SETTLING_LIMIT (3 * USEC_PER_HOUR) /* for every job on one node */
+#define LONGEST_BACKOFF USEC_PER_DAY
 #define QUIET_TIME MINUTES(2)
-#define QUIET_CALLS_A_MINUTE 60
+#define CALLS_FOR_A_LISTING 4 /* of VMs, with the questions to Slurm that go with it */
 
 static struct run {
     uint64_t steps, digest;
@@ -57,14 +57,25 @@ static void play_until(int64_t time)
     }
 }
 
+static bool a_node_backs_off(void)
+{
+    const struct slurm_node *node;
+    EACH_NODE(node, slurm.all_nodes)
+        if (node->reason && strchr(node->reason, '['))
+            return true;
+    return false;
+}
+
 static void settle(void)
 {
-    int64_t limit = sim_now + SETTLING_LIMIT;
+    int64_t began_at = sim_now, limit = SETTLING_LIMIT;
     for (const char *unsettled;
          !broken_promise &&
          (unsettled = run.jobs_to_come ? "jobs are to come" : what_is_unsettled());
          play_until(sim_now + SECONDS(30))) {
-        if (sim_now > limit)
+        if (a_node_backs_off())
+            limit = SETTLING_LIMIT + LONGEST_BACKOFF;
+        if (sim_now - began_at > limit)
             promise_broken(10, "long after the last fault, %s", unsettled);
     }
 }
@@ -72,15 +83,16 @@ static void settle(void)
 /* Retries may still be running out, so the hubs have some tries at being quiet. */
 static void expect_quiet(void)
 {
-    uint64_t calls = 0;
+    int64_t calls = 0;
     for (unsigned i = 0; i < 10 && !broken_promise; i++) {
         uint64_t before = money_calls_made();
         play_until(sim_now + QUIET_TIME);
-        calls = (money_calls_made() - before) * USEC_PER_MINUTE / QUIET_TIME;
-        if (calls <= QUIET_CALLS_A_MINUTE)
+        calls = (int64_t)(money_calls_made() - before) * USEC_PER_MINUTE / QUIET_TIME;
+        if (calls <= site.hosts * (CALLS_FOR_A_LISTING + site.cloud_nodes) * USEC_PER_MINUTE /
+                         site.reconcile)
             return;
     }
-    promise_broken(10, "with nothing to do, the hubs make %" PRIu64 " calls a minute", calls);
+    promise_broken(10, "with nothing to do, the hubs make %" PRId64 " calls a minute", calls);
 }
 
 const char *run_seed(uint64_t seed, struct totals *totals)

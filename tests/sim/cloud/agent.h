@@ -31,8 +31,9 @@ struct agent {
     enum agent_stage stage;
     struct alarm look;
     uint64_t tasks_reported;
-    struct notice last_notice; /* that it reported */
-    unsigned notice_reported;  /* its number, until its end is reported */
+    struct notice last_notice;     /* that it reported */
+    int64_t notice_rolled_back_at; /* when a hub lost its acknowledged word of one */
+    unsigned notice_reported;      /* its number, until its end is reported */
     const char *events[AGENT_EVENTS_LIMIT];
     int64_t event_count;
     struct uplink uplinks[HOSTS_LIMIT];

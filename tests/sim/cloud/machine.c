@@ -135,6 +135,7 @@ void machine_start(struct machine *machine, int64_t ordered_at)
     machine->state = VM_STARTING;
     machine->ordered_at = ordered_at;
     machine->started_at = sim_now;
+    machine->may_leak = machine->node && machine->node->power != NODE_BOOTING;
     machine->boot = ++last_boot;
     machine->kernel_at = sim_now + draw(MSEC(100), SECONDS(2));
     machine->flaw = draw_flaw(machine->node);

@@ -12,7 +12,7 @@ enum flaw { FLAW_NONE, FLAW_CHECK_FAILS, FLAW_SLURMD_EXITS, FLAW_TOO_SMALL, FLAW
 struct notice {
     unsigned number; /* from 1; 0 if none was given in this boot */
     bool preempts, names_time, stands;
-    int64_t due_at, ended_at;
+    int64_t given_at, due_at, ended_at;
 };
 
 struct machine {

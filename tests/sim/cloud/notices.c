@@ -21,6 +21,7 @@ static void announce(struct machine *machine, bool preempts, bool names_time, in
                                       .preempts = preempts,
                                       .names_time = names_time,
                                       .stands = true,
+                                      .given_at = sim_now,
                                       .due_at = sim_now + delay};
     after_in(&machine->kernel, delay, on_due, machine);
     if (machine->agent)

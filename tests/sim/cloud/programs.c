@@ -105,8 +105,7 @@ void programs_run(enum program program, uint64_t nodes)
     } else if (fault_strikes(FAULT_POWER_REQUEST_LOST, NULL)) {
         lose(call);
     } else {
-        after(fault_strikes(FAULT_POWER_REQUEST_LATE, NULL) ? draw(SECONDS(1), MINUTES(1))
-                                                            : draw(MSEC(5), MSEC(30)),
-              hand_over, call);
+        bool late = fault_strikes(FAULT_POWER_REQUEST_LATE, NULL);
+        after(late ? draw(SECONDS(1), MINUTES(1)) : draw(MSEC(5), MSEC(30)), hand_over, call);
     }
 }

@@ -149,12 +149,13 @@ static enum power_fault change_machine(const struct operation *operation, struct
     return POWER_OK;
 }
 
-static void refuse_nodes(const struct operation *operation)
+static void refuse_nodes(void *arg)
 {
+    const struct operation *operation = arg;
     uint64_t nodes = 0;
     for (size_t i = 0; i < operation->count; i++)
         nodes |= operation->nodes[i] ? BIT(operation->nodes[i]->index) : 0;
-    promises_power_up_failed(nodes, sim_now);
+    promises_cloud_refused(nodes);
 }
 
 static void send_effect(struct call *call)
@@ -177,7 +178,7 @@ static void send_effect(struct call *call)
             continue;
         trace("cloud", "order %.8s fails for one VM: %s", operation->id,
               reasons[operation->faults[i]]);
-        refuse_nodes(operation);
+        after(operation->ends_at - sim_now - 1, refuse_nodes, operation);
     }
 }
 
@@ -227,7 +228,7 @@ static void fail(struct call *call, enum power_fault fault, int64_t delay)
 {
     call->fault = fault;
     call->count = 0;
-    promises_cloud_silent();
+    promises_cloud_refused(slurm.cloud_nodes);
     finish(call, delay);
 }
 

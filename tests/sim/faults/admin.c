@@ -48,8 +48,25 @@ static bool is_lost_to_hub(const struct slurm_node *node)
                node->reason_at - SECONDS(10);
 }
 
+/* It keeps its name from the next VM, and the hub's message asks for this. */
+static void remove_unlabelled_vm(void)
+{
+    struct machine *machine;
+    EACH_MACHINE(machine) {
+        const struct slurm_node *node = machine->node;
+        if (node && !node->always_on && machine->label != VM_OURS && node->power == NODE_OFF &&
+            sim_now - node->power_changed_at > MINUTES(10)) {
+            trace("admin", "removes VM %s of %s, which has no label", machine->id, machine->name);
+            promises_admin_removes(machine);
+            machine_halt(machine, VM_GONE);
+            return;
+        }
+    }
+}
+
 static void make_rounds(UNUSED void *arg)
 {
+    remove_unlabelled_vm();
     after(ROUNDS_PERIOD, make_rounds, NULL);
     struct slurm_node *node;
     EACH_NODE(node, slurm.in_charge ? slurm.all_nodes : 0)

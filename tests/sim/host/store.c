@@ -55,8 +55,12 @@ void store_roll_back(const struct host *host, int64_t to)
 {
     struct log *log = &logs[host->index];
     size_t count = log->committed;
-    for (; count && log->records[count - 1].committed_at > to; count--)
-        *stored_flag(host, &log->records[count - 1]) = false;
+    for (; count && log->records[count - 1].committed_at > to; count--) {
+        const struct record *record = &log->records[count - 1];
+        *stored_flag(host, record) = false;
+        if (record->event.kind == EVENT_NOTICE || record->event.kind == EVENT_NOTICE_END)
+            record->agent->notice_rolled_back_at = sim_now;
+    }
     truncate_log(log, count);
 }
 

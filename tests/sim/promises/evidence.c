@@ -9,6 +9,7 @@
 static struct node_truth {
     bool refused; /* in this power-up the cloud refused or did not answer, or a boot failed */
     bool had_machine;
+    uint64_t peers; /* the nodes of the jobs that it was powered up for */
     unsigned overruled_boot, overruled_notice;
 
     int64_t lost_at;      /* it had no sound machine, or nothing left to lose */
@@ -32,8 +33,14 @@ void evidence_begin(void)
 
 void promises_power_changed(const struct slurm_node *node)
 {
-    if (node->power == NODE_BOOTING)
-        nodes[node->index].refused = nodes[node->index].had_machine = false;
+    struct node_truth *truth = &nodes[node->index];
+    if (node->power != NODE_BOOTING)
+        return;
+    truth->refused = truth->had_machine = false;
+    truth->peers = 0;
+    const struct slurm_job *job;
+    EACH_JOB(job, node->jobs)
+        truth->peers |= job->nodes;
 }
 
 void promises_power_up_failed(uint64_t refused, int64_t asked_at)
@@ -43,9 +50,16 @@ void promises_power_up_failed(uint64_t refused, int64_t asked_at)
         nodes[node->index].refused |= asked_at >= node->power_changed_at;
 }
 
-void promises_cloud_silent(void)
+/* power.md: the nodes of jobs that share one are made together or not at all. */
+void promises_cloud_refused(uint64_t refused)
 {
-    promises_power_up_failed(slurm.cloud_nodes, sim_now);
+    const struct slurm_node *node;
+    for (uint64_t before = 0; before != refused;) {
+        before = refused;
+        EACH_NODE(node, before)
+            refused |= nodes[node->index].peers;
+    }
+    promises_power_up_failed(refused, sim_now);
 }
 
 void promises_admin_resumed(const struct slurm_node *node)
@@ -56,6 +70,10 @@ void promises_admin_resumed(const struct slurm_node *node)
     /* A hub that never saw its own change cannot tell a resume from a command that failed. */
     if (!machine || node->reason_by != BY_HUB ||
         truth->read_at[slurm.in_charge->index] < node->reason_at)
+        return;
+    /* Nor does a resume answer a notice that the hub had not heard when it acted. */
+    if (!machine->agent || !machine->agent->uplinks[slurm.in_charge->index].registered ||
+        node->reason_at < machine->notice.given_at)
         return;
     truth->overruled_boot = machine->boot;
     truth->overruled_notice = machine->notice.number;
@@ -77,6 +95,9 @@ static bool is_due(const struct machine *machine, const struct notice *notice)
 static bool notice_is_due(const struct machine *machine)
 {
     const struct agent *agent = machine->agent;
+    if (agent && agent->notice_rolled_back_at &&
+        sim_now - agent->notice_rolled_back_at < ROLLED_BACK_NOTICE_ALLOWANCE)
+        return true;
     return is_due(machine, &machine->notice) || (agent && is_due(machine, &agent->last_notice));
 }
 
@@ -245,7 +266,9 @@ void promises_hub_acts(const struct host *host, enum scheduler_verb verb, uint64
 void promises_hub_orders(const struct host *host, enum vm_verb verb, const struct slurm_node *node,
                          const struct machine *machine)
 {
-    promises_need_authority(host, "sends the cloud an order");
+    /* An allowance: the resume that Slurm asked for goes on while no controller can be asked. */
+    if (verb == VM_RESET || !vm_verb_boots(verb) || promises_hub_was_sound_since(sim_now))
+        promises_need_authority(host, "sends the cloud an order");
     if (!node || node->always_on || (machine && machine->node != node)) {
         promise_broken(5, "the hub orders a change to a VM that is not this cluster's to change");
         return;
@@ -254,8 +277,8 @@ void promises_hub_orders(const struct host *host, enum vm_verb verb, const struc
     if (machine && verb != VM_START && !held_since(machine->spare_at, truth->read_at[host->index]))
         promise_broken(9, "the hub would %s VM %s, which %s needs", vm_verb_names[verb],
                        machine->id, node->name);
-    /* docs/power.md: a fresh resume is taken at its word. */
-    if (vm_verb_boots(verb) && sim_now - truth->wanted_at > SECONDS(30) + ANSWER_AGE_ALLOWANCE)
+
+    if (vm_verb_boots(verb) && sim_now - truth->wanted_at > UNAGREED_RESUME_ALLOWANCE)
         promise_broken(10, "the hub boots a VM for %s, which Slurm does not want", node->name);
 }
 

@@ -14,6 +14,12 @@
 #define INVALID_DRAIN_ALLOWANCE SECONDS(4)
 /* A withdrawn notice still counts for this long. */
 #define WITHDRAWAL_ALLOWANCE SECONDS(5)
+/* An agent does not repeat what was acknowledged, so a store from a backup may hold a notice and
+ * not its end. No notice here names a later time than this. */
+#define ROLLED_BACK_NOTICE_ALLOWANCE SECONDS(400)
+/* docs/power.md: a resume that is heard within 30 s is carried out, for up to 5 minutes, although
+ * Slurm does not show the node powering up. */
+#define UNAGREED_RESUME_ALLOWANCE MINUTES(5)
 /* After a fault that blinds it, a hub has this long to catch up before it must be prompt. */
 #define CATCH_UP_ALLOWANCE SECONDS(5)
 
@@ -40,7 +46,7 @@ void evidence_watch(void);
 int64_t evidence_shown_not_up_at(const struct host *host, const struct slurm_node *node);
 void promises_power_changed(const struct slurm_node *node);
 void promises_power_up_failed(uint64_t nodes, int64_t asked_at);
-void promises_cloud_silent(void);
+void promises_cloud_refused(uint64_t nodes);
 void promises_admin_resumed(const struct slurm_node *node);
 void promises_hub_read_nodes(const struct host *host, const struct scheduler_node *rows,
                              size_t count, int64_t read_at);
@@ -63,4 +69,5 @@ uint64_t money_calls_made(void);
 
 /* settling.c */
 void promises_request_lost(uint64_t nodes);
+void promises_admin_removes(const struct machine *machine);
 const char *what_is_unsettled(void); /* or NULL */

@@ -19,28 +19,40 @@ static bool lists(const json_t *status, const char *key, const char *field, cons
     return false;
 }
 
-/* Allowances: a hub that may not delete orphans only shows them, and a VM without its label is
- * known only to a hub that has its id. */
+/* A request stays behind at a takeover, and a hub that was away may have missed one. */
+static bool suspend_may_be_lost(const struct machine *machine)
+{
+    return machine->may_leak || !promises_hub_was_sound_since(machine->ordered_at - MINUTES(1));
+}
+
+/* An allowance: only the hub that has its id knows a VM without its label. */
+void promises_admin_removes(const struct machine *machine)
+{
+    if (machine_is_live(machine) && !suspend_may_be_lost(machine))
+        promise_broken(10, "VM %s of %s lost its label, and is leaked", machine->id, machine->name);
+}
+
+/* An allowance: a hub that may not delete orphans only shows them. */
 static bool may_remain(const struct machine *machine, const json_t *status)
 {
     if (!machine->node || machine->node->always_on || machine->state == VM_STOPPED)
         return true;
-    if (machine->label != VM_OURS)
-        return machine->may_leak;
-    return (!site.delete_orphans || site.observe) && machine->may_leak &&
-           lists(status, "strays", "node", machine->name);
+
+    return (!site.delete_orphans || site.observe) && suspend_may_be_lost(machine) &&
+           lists(status, "strays", "instance_id", machine->id);
 }
 
 const char *what_is_unsettled(void)
 {
-    const struct slurm_job *job;
-    EACH_JOB(job, slurm.open_jobs)
-        return run_printf("job %s has not ended", job->id);
+
     const struct slurm_node *node;
     EACH_NODE(node, slurm.all_nodes)
         if (node->down || node->drained || node->power != (node->always_on ? NODE_UP : NODE_OFF))
             return run_printf("%s is %s (%s)", node->name, ctld_node_state(node),
                               node->reason ? node->reason : "no reason");
+    const struct slurm_job *job;
+    EACH_JOB(job, slurm.open_jobs)
+        return run_printf("job %s has not ended", job->id);
     for (unsigned i = 0; i < site.hosts; i++)
         if (!process_responds(&hosts[i].process) || slurm.in_charge != &hosts[0])
             return "a controller is away";

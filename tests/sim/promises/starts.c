@@ -46,7 +46,9 @@ void promises_job_launched(const struct slurm_job *job)
 
 void promises_hub_releases(const struct host *host, const struct slurm_job *job, unsigned attempt)
 {
-    promises_need_authority(host, "releases a job");
+    /* An allowance: a hub that hung has yet to read that its plugin stands by. That ignores it. */
+    if (sim_now - host->hub_changed_at > CATCH_UP_ALLOWANCE)
+        promises_need_authority(host, "releases a job");
     const struct start *start = &starts[job->index];
     bool ended = attempt != job->attempt || job->state != JOB_WAITING;
     if (site.observe)
@@ -79,11 +81,16 @@ static void watch_waiting(const struct slurm_job *job, struct start *start)
     start->were_ready |= BIT(job->attempt % 64);
     start->ready_at = start->ready_at ? start->ready_at : sim_now;
 
-    if (job->held_by_gate && start->plain_launch_at &&
+    /* An allowance: with set_address, a node cannot be reached before a command has got through. */
+    bool lacks_address = site.set_address && !promises_hub_was_sound_since(sim_now);
+    if (job->held_by_gate && start->plain_launch_at && !lacks_address &&
         sim_now - hold_counts_from(job, start) > LATEST_AFTER_PLAIN_SLURM)
         promise_broken(1, "job %s.%u is still held 5 s after plain Slurm would have started it",
                        job->id, job->attempt);
-    bool can_release = !site.observe && (job->held_by_gate || site.gate == GATE_NUDGE);
+    /* A command that has failed is tried again within a minute. */
+    lacks_address = site.set_address && !promises_hub_was_sound_since(sim_now - MINUTES(1));
+    bool can_release =
+        !site.observe && !lacks_address && (job->held_by_gate || site.gate == GATE_NUDGE);
     if (can_release && sim_now - start->ready_at > LATEST_RELEASE &&
         promises_hub_was_sound_since(sim_now - LATEST_RELEASE))
         promise_broken(2, "job %s.%u is not released 5 s after its nodes were up", job->id,
