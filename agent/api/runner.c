@@ -6,7 +6,10 @@
 
 void runner_init(struct runner *runner, sd_event *loop, const char *bin_dir, int64_t timeout_usec)
 {
-    *runner = (struct runner){.loop = loop, .bin_dir = bin_dir, .timeout_usec = timeout_usec};
+    *runner = (struct runner){.loop = loop,
+                              .bin_dir = bin_dir,
+                              .timeout_usec = timeout_usec,
+                              .output_limit = OUTPUT_LIMIT};
     for (enum lane lane = 0; lane < LANE_COUNT; lane++) {
         TAILQ_INIT(&runner->lanes[lane].running);
         TAILQ_INIT(&runner->lanes[lane].waiting);
@@ -48,7 +51,7 @@ static struct child_spec make_spec(const struct runner *runner, const struct str
     return (struct child_spec){.argv = strv_items(argv),
                                .env = strv_items(environment),
                                .timeout_usec = runner->timeout_usec,
-                               .output_limit = OUTPUT_LIMIT,
+                               .output_limit = runner->output_limit,
                                .may_block = runner->loop != NULL};
 }
 

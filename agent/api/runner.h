@@ -27,6 +27,7 @@ struct runner {
     sd_event *loop;
     const char *bin_dir; /* NULL: PATH */
     int64_t timeout_usec;
+    size_t output_limit;
     struct strv environment;
     /* Optional. May add to one command's environment. */
     void (*before_command)(struct query *query, struct strv *environment);

@@ -7,7 +7,7 @@
 #include "config/hub.h"
 #include "io/clock.h"
 #include "plan/output/output.h"
-#include "providers/slurm/settings.h"
+#include "providers/slurm/hub/commands.h"
 #include "report/render.h"
 #include "report/settings.h"
 
@@ -265,8 +265,9 @@ static int read_history(const struct arguments *a, const struct slurm_settings *
     }
     if (a->progress)
         show_progress("Asking sacct for the last", "30 days");
-    return site_ask_slurm(site, &(struct slurm_access){slurm->bin_dir, slurm->conf}, &a->input,
-                          history, err);
+    CLEANUP(runner_done) struct runner runner;
+    slurm_runner_init(&runner, NULL, slurm);
+    return site_ask_slurm(site, &runner, &a->input, history, err);
 }
 
 static int write_plan(const struct arguments *a, const struct plan *plan, struct error *err)

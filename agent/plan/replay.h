@@ -2,7 +2,7 @@
 #pragma once
 
 #include "hub/policy/warm_pool.h"
-#include "plan/history.h"
+#include "plan/input/history.h"
 
 #define WAIT_BINS 8192 /* of a second each; the last has the rest */
 #define WEEK_BINS 168

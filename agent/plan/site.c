@@ -1,31 +1,12 @@
 #include "plan/site.h"
 
 #include "base/hostlist.h"
-#include "io/child.h"
 #include "report/summary.h"
 #include "store/jobs.h"
 #include "store/reader.h"
 
 #define SACCT_TIMEOUT_USEC (10 * USEC_PER_MINUTE)
-#define SCONTROL_TIMEOUT_USEC (30 * USEC_PER_SEC)
-#define OUTPUT_LIMIT (400 << 20)
-
-static int ask(const struct slurm_access *access, const char *const *words, int64_t timeout_usec,
-               char **ret, struct error *err)
-{
-    CLEANUP(strv_done) struct strv argv = {0};
-    strv_take(&argv,
-              access->bin_dir ? xasprintf("%s/%s", access->bin_dir, *words) : xstrdup(*words));
-    while (*++words)
-        strv_add(&argv, *words);
-    CLEANUP(freep) char *conf = access->conf ? xasprintf("SLURM_CONF=%s", access->conf) : NULL;
-    const char *env[] = {"TZ=UTC", "SLURM_TIME_FORMAT=standard", "SACCT_FORMAT", conf, NULL};
-    return child_run(&(struct child_spec){.argv = strv_items(&argv),
-                                          .env = env,
-                                          .timeout_usec = timeout_usec,
-                                          .output_limit = OUTPUT_LIMIT},
-                     ret, err);
-}
+#define SACCT_OUTPUT_LIMIT (300 << 20)
 
 /* The word after "KEY = " at a line's start, or after " KEY=" within one; "" if there is none. */
 static char *value_of(const char *text, const char *key)
@@ -130,33 +111,37 @@ void site_take_slurm(struct site *site, const char *config, char *partitions,
         history_note(history, "With PrivateData=jobs, sacct shows most users only their own jobs.");
 }
 
-int site_ask_slurm(struct site *site, const struct slurm_access *access,
+static void ask_settings(struct site *site, const struct runner *slurm, struct history *history)
+{
+    CLEANUP(freep) char *config = NULL, *partitions = NULL;
+    struct error err;
+    if (runner_ask(slurm, ARGV("scontrol", "show", "config"), &config, &err) < 0 ||
+        runner_ask(slurm, ARGV("scontrol", "-a", "-o", "show", "partition"), &partitions, &err) < 0)
+        history_note(history, "Slurm's settings are not known: %s", err.text);
+    else
+        site_take_slurm(site, config, partitions, history);
+}
+
+int site_ask_slurm(struct site *site, const struct runner *slurm,
                    const struct input_options *options, struct history *history, struct error *err)
 {
-    CLEANUP(freep) char *jobs = NULL, *config = NULL, *partitions = NULL;
-    int r = ask(access,
-                (const char *[]){"sacct", "-a", "-X", "-D", "-P", "-S", "now-30days", "-E", "now",
-                                 "-o", SACCT_FIELDS, NULL},
-                SACCT_TIMEOUT_USEC, &jobs, err);
-    if (r < 0) {
-        struct error cause = *err;
+    ask_settings(site, slurm, history);
+    struct runner patient = *slurm;
+    patient.timeout_usec = SACCT_TIMEOUT_USEC;
+    patient.output_limit = SACCT_OUTPUT_LIMIT;
+    CLEANUP(freep) char *jobs = NULL;
+    struct error cause;
+    int r = runner_ask(
+        &patient,
+        ARGV("sacct", "-a", "-X", "-D", "-P", "-S", "now-30days", "-E", "now", "-o", SACCT_FIELDS),
+        &jobs, &cause);
+    if (r < 0)
         return error_set(
             err, r,
             "%.500s. Name a file instead: a jobcomp log, or where Slurm keeps accounts, "
             "the output of: " SACCT_COMMAND,
             cause.text);
-    }
-    if ((r = input_read_text(history, options, "sacct's output", jobs, err)) < 0)
-        return r;
-    struct error cause;
-    if (ask(access, (const char *[]){"scontrol", "show", "config", NULL}, SCONTROL_TIMEOUT_USEC,
-            &config, &cause) < 0 ||
-        ask(access, (const char *[]){"scontrol", "-a", "-o", "show", "partition", NULL},
-            SCONTROL_TIMEOUT_USEC, &partitions, &cause) < 0)
-        history_note(history, "Slurm's settings are not known: %s", cause.text);
-    else
-        site_take_slurm(site, config, partitions, history);
-    return 0;
+    return input_read_text(history, options, "sacct's output", jobs, err);
 }
 
 static void add_boot(struct measured_boot *boot, int64_t usec)

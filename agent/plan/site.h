@@ -1,6 +1,7 @@
 /* What is known of a site beside its jobs: from the options, from Slurm and from the store. */
 #pragma once
 
+#include "api/runner.h"
 #include "plan/input/input.h"
 #include "store/db.h"
 
@@ -28,13 +29,8 @@ struct site {
     struct measured_boot all_boots;
 };
 
-/* Either may be NULL, for the commands' own way to find them. */
-struct slurm_access {
-    const char *bin_dir, *conf;
-};
-
 /* Reads the last 30 days from sacct, and the partitions from scontrol if that answers. */
-int site_ask_slurm(struct site *site, const struct slurm_access *access,
+int site_ask_slurm(struct site *site, const struct runner *slurm,
                    const struct input_options *options, struct history *history, struct error *err);
 
 /* From the output of `scontrol show config` and `scontrol -o show partition`. */

@@ -9,6 +9,7 @@
 #define CLEARLY_SHORTER 0.98 /* a wait must fall to this share to justify a change of a number */
 #define WORTH_LEARNING 0.05  /* the least cut in wait for which the policy is recommended */
 #define MOST_OVERSPENT 0.10
+#define FEWEST_JOBS 200 /* with fewer, a gain may be luck, and a pool is left as it is */
 #define TIMER_STEP_USEC (10 * USEC_PER_SEC)
 #define TIMER_REFINEMENTS 5
 /* For progress: how many timers' replays take as long as one of the policy. */
@@ -122,7 +123,7 @@ static void try_best_timer(struct study *study)
     struct pool_plan *pool = study->pool;
     int64_t today = pool->replay.settings.suspend_time_usec;
     pool->fixed_usec = choose_timer(study);
-    if (pool->fixed_usec != today) {
+    if (pool->fixed_usec != today && study->timer.whole.jobs >= FEWEST_JOBS) {
         const struct totals *fixed = &try_way(study, WAY_FIXED, timer_of(pool->fixed_usec))->whole;
         const struct totals *timer = &study->timer.whole;
         if (fixed->wait < timer->wait && fixed->overhead <= SAME_COST * allowance(study, timer))
@@ -170,7 +171,7 @@ static bool is_worth_learning(const struct study *study)
     const struct totals *following = study->totals[TRIAL_FOLLOWING];
     double allowed = allowance(study, &recorded[WAY_TIMER]);
     double overspent = fmax(recorded[WAY_WARM].overhead / allowed - 1, 0);
-    return overspent <= MOST_OVERSPENT &&
+    return recorded[WAY_WARM].jobs >= FEWEST_JOBS && overspent <= MOST_OVERSPENT &&
            recorded[WAY_WARM].wait < (1 - WORTH_LEARNING - overspent) * recorded[WAY_FIXED].wait &&
            following[WAY_WARM].wait < following[WAY_FIXED].wait;
 }

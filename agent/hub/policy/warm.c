@@ -18,7 +18,7 @@
 /* The price is of a node-second, in seconds of one job's wait. */
 #define FIRST_PRICE 0.1 /* where jobs have one node each */
 #define STEERING_RANGE 4.0
-#define SETTLING_DAYS 2
+#define SETTLING_DAYS 5
 #define LEAST_ALLOWANCE 3600
 
 /* The numbers of spares that are considered. */

@@ -12,16 +12,17 @@
 #define HELD_SIZE_LIMIT (200 << 20)
 #define LINES_PER_PROGRESS 50000
 #define EXCERPT_LIMIT 60
+#define PREAMBLE_LIMIT 1000 /* lines in which a header is looked for */
 
 struct input {
     struct history *history;
     const struct input_options *options;
-    size_t line, jobs, faults;
+    size_t line, jobs, faults, preamble;
     char *first_fault;
     bool is_json;
 
     struct table table;
-    bool table_from_options, table_proven;
+    bool table_from_options, table_proven, has_whole_ids;
     const char *lacking; /* what the header, or the log, does not have */
     struct swf_header swf;
     bool is_swf;
@@ -103,6 +104,8 @@ static int take_jobcomp(struct input *input, const char *line, struct error *err
     const char *lacking = record_lacks(&record, false);
     if (lacking && strstr(line, " WorkDir="))
         input->lacking = lacking;
+    if (!lacking && input->lacking)
+        input->table.count = 0; /* what looked like a header was a title */
     enum skip why = lacking ? SKIP_BAD_FIELDS : record_to_job(&record, &input->dates, &job);
     return take_record(input, line, &record, why, &job, err);
 }
@@ -110,6 +113,18 @@ static int take_jobcomp(struct input *input, const char *line, struct error *err
 static bool is_fault(enum skip why, const struct record *record)
 {
     return why >= SKIP_FIRST_FAULT && !record->ambiguous;
+}
+
+/* Some programs write every number as 12.0, which is also how sacct writes a step. */
+static void mend_id(struct input *input, struct row_fields *row, const struct record *record)
+{
+    size_t column = input->table.columns[FIELD_ID];
+    if (input->has_whole_ids || !column || column > row->count)
+        return;
+    char *id = row->items[column - 1], *rest = id + strspn(id, "0123456789");
+    input->has_whole_ids = rest > id && *rest != '.';
+    if (streq(rest, ".0") && !is_empty(record->fields[FIELD_USER]))
+        *rest = '\0';
 }
 
 /* A field of free text may hold the delimiter. That is most likely the job's name, and otherwise
@@ -125,6 +140,7 @@ static enum skip read_row(struct input *input, char *line, struct record *record
         const char *id = record->fields[FIELD_ID];
         return id && strtol(id, NULL, 10) && strchr(id, '.') ? SKIP_STEP : SKIP_BAD_FIELDS;
     }
+    mend_id(input, &row, record);
     enum skip why = record_to_job(record, &input->dates, job);
     for (size_t column = table->count; is_fault(why, record) && row.count > table->count && column;
          column--) {
@@ -200,8 +216,10 @@ static int take_row(struct input *input, const char *line, struct error *err)
         return 0;
     if (input->table_from_options && !input->table_proven)
         fit_columns(input, line);
-    if (!input->table.count || input->lacking)
+    if (!input->table.count || input->lacking) {
+        input->preamble += !input->jobs;
         return take_header(input, line) ? 0 : skip(input, SKIP_OTHER_LINE, NULL);
+    }
 
     CLEANUP(freep) char *copy = xstrdup(line);
     struct record record;
@@ -297,7 +315,6 @@ static struct input input_begin(struct history *history, const struct input_opti
 static void finish_swf(struct input *input)
 {
     const struct swf_header *swf = &input->swf;
-    input->history->undated |= !swf->start_time;
     if (!input->options->node_cpus_known && swf->max_nodes && swf->max_procs > swf->max_nodes)
         history_note(
             input->history,
@@ -347,11 +364,15 @@ int input_read_file(struct history *history, const struct input_options *options
     const char *name = streq(path, "-") ? "standard input" : path;
     struct reader *reader;
     int r = reader_open(path, "plan -", &reader, err);
+    if (r == -ENODATA)
+        return error_set(err, r, "%s is empty. " REMEDY, name);
     if (r < 0)
         return error_prefix(err, r, "%s", name);
     CLEANUP(input_done) struct input input = input_begin(history, options);
     struct text_line line;
-    for (bool is_rest = false; r >= 0 && reader_next(reader, &line); is_rest = line.partial)
+    for (bool is_rest = false;
+         r >= 0 && input.preamble < PREAMBLE_LIMIT && reader_next(reader, &line);
+         is_rest = line.partial)
         if (!is_rest)
             r = take_line(&input, line.text, !line.partial, err);
     if (r >= 0 && reader_failure(reader))

@@ -2,8 +2,8 @@
  * was found, and the sacct command whose output would do. */
 #pragma once
 
-#include "plan/history.h"
 #include "plan/input/dates.h"
+#include "plan/input/history.h"
 
 #define SACCT_FIELDS "JobID,User,Partition,Submit,Eligible,Start,End,NNodes,NCPUS,NodeList,State"
 #define SACCT_COMMAND \

@@ -1,8 +1,8 @@
 /* One row of Slurm's accounting, as texts under sacct's names, and the job that it tells of. */
 #pragma once
 
-#include "plan/history.h"
 #include "plan/input/dates.h"
+#include "plan/input/history.h"
 
 enum field {
     FIELD_ID,

@@ -2,7 +2,7 @@
  * a line of 18 numbers for each job, in which -1 is unknown. */
 #pragma once
 
-#include "plan/history.h"
+#include "plan/input/history.h"
 
 /* What the comments have told. */
 struct swf_header {

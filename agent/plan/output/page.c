@@ -20,8 +20,13 @@ static const char style[] =
     ".plot+.ticks{margin-left:3.8rem}.low{height:8rem}"
     ".line{display:inline-block;width:1.6em;margin-right:.35em;vertical-align:.25em;"
     "border-top:2px solid}.line.old{border-top-style:dashed}.key.area{background:var(--line)}"
+    ".tiles{display:grid;grid-template-columns:repeat(4,1fr);white-space:normal}"
+    "@media (max-width:40rem){.tiles{grid-template-columns:1fr 1fr}th,td.l{white-space:normal}}"
     "h1{font-size:1.35rem}pre{background:var(--card);color:inherit;padding:.6rem .8rem;"
     "border-radius:6px}";
+
+/* A trace that begins before this counts from its own start, and not from 1970. */
+#define UNDATED_USEC (3650 * USEC_PER_DAY)
 
 #define SVG "<svg viewBox='0 0 100 100' preserveAspectRatio=none>"
 
@@ -105,7 +110,7 @@ static void write_curve(const struct page *page, const struct plan *plan)
     write_dot(&plot, &ways[WAY_PLAN], "mark", "plan");
     page_write(page, "</div><div class=ticks>");
     double step = page_tick(plot.right);
-    step *= plot.right / step > 4 ? 2 : 1;
+    step *= plot.right / step > 5.5 ? 2 : 1;
     for (int i = 0; i * step < 0.87 * plot.right; i++)
         page_write(page, "<span style='left:%f%%'>%s</span>", 100 * i * step / plot.right,
                    i ? FORMAT_AMOUNT(i * step) : "0");
@@ -138,7 +143,7 @@ static void write_time_axis(const struct page *page, const struct plan *plan,
     page_write(page, "<div class=axis>");
     for (int i = 0; i <= 2; i++) {
         int64_t at = week->begin_usec + i * (WEEK_BINS / 2) * week->step_usec;
-        if (plan->history->undated)
+        if (plan->begin_usec < UNDATED_USEC)
             page_write(page, "<span>day %s</span>", FORMAT_AMOUNT((double)at / USEC_PER_DAY));
         else
             page_write(page, "<span>%s</span>", FORMAT_LOCAL(at, "%a %b %-d, %R"));

@@ -33,7 +33,7 @@ size_t plan_timers_shown(const struct plan *plan)
 {
     double reach = plan_cost(plan, &plan->budgets[plan->budget_count - 1].totals);
     size_t count = TIMER_POINTS;
-    while (count > 6 && plan_cost(plan, &plan->timers[count - 1].totals) > 1.3 * reach)
+    while (count > 6 && plan_cost(plan, &plan->timers[count - 1].totals) > 1.5 * reach)
         count--;
     return count;
 }
@@ -91,7 +91,8 @@ static void add_verdict(const struct plan *plan, struct strv *to)
     const struct totals *ways = plan->totals[TRIAL_RECORDED], *fixed = &ways[WAY_FIXED];
     if (!warm_pools(plan)) {
         ADD(to,
-            "Keeping nodes warm gains too little here, so the plan is the push and a plain "
+            "The history shows too little gain from warm nodes, so the plan is the push and a "
+            "plain "
             "SuspendTime. Against that timer, warm nodes would make the wait %s and the cost %s.",
             AGAINST(fixed->wait, ways[WAY_WARM].wait),
             AGAINST(plan_cost(plan, fixed), plan_cost(plan, &ways[WAY_WARM])));

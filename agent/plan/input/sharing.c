@@ -1,5 +1,5 @@
 /* A history gives each job's CPUs, and not its nodes'. Those are the most that one node held. */
-#include "plan/history.h"
+#include "plan/input/history.h"
 
 struct change {
     int64_t at;

@@ -52,7 +52,6 @@ struct history {
     struct partition *partitions; /* by name, after history_finish() */
     size_t partition_count, job_count;
     struct map users;
-    bool undated; /* times count from the trace's start */
 
     size_t skipped[SKIP_COUNT];
     char *first_skipped[SKIP_COUNT]; /* of faults: the line, and what was found there */

@@ -1,4 +1,4 @@
-#include "plan/history.h"
+#include "plan/input/history.h"
 
 #include <stdarg.h>
 
