@@ -6,6 +6,7 @@ import pytest
 
 from browser import Browser
 from bench.support.history import History, multiply, muster
+from bench.support.workload import made_up, sacct
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -77,3 +78,25 @@ def test_markup_in_names_is_shown_and_not_run(browser, tmp_path):
     assert browser.errors() == [] and browser.requests() == [page.as_uri()]
     assert browser.evaluate("document.querySelectorAll('img, script').length") == 1
     assert browser.evaluate("document.body.innerText").count(nasty) >= 10
+
+
+@pytest.mark.parametrize("count", [1, 3000])
+def test_the_plans_page(browser, tmp_path, count):
+    nasty = "<img src=x onerror=alert(1)>"
+    history, page = tmp_path / nasty, tmp_path / "plan.html"
+    history.write_text(sacct([job._replace(partition=nasty) for job in made_up(count)]))
+    text = muster("plan", history, "--price", "2", "--html", page).stdout
+    for width, scheme in (1100, "light"), (360, "dark"):
+        browser.open(page, width, scheme)
+        assert browser.errors() == [] and browser.requests() == [page.as_uri()]
+        assert browser.evaluate("document.documentElement.scrollWidth") <= width
+        assert browser.evaluate(CONTRAST) >= 4.5
+    assert browser.evaluate("document.querySelector('h1').textContent") == text.split("\n")[0]
+    assert browser.evaluate("document.querySelector('pre').textContent") in text
+    assert nasty in browser.evaluate("document.body.innerText")
+    if count > 1:
+        assert {"Wait against cost", "The last week"} <= set(browser.evaluate(HEADINGS))
+        boxes = browser.evaluate("[...document.querySelectorAll('path')].map(path => path.getBBox())"
+                                 ".map(b => [b.x, b.y, b.width, b.height])")
+        assert len(boxes) == 6
+        assert all(0 <= x < x + wide < 100.01 and 0 <= y < y + high < 100.01 for x, y, wide, high in boxes)
