@@ -98,7 +98,7 @@ def in_charge(ask):
 @pytest.mark.parametrize("loss", ["killed", "dead", "hung"])
 def test_only_the_controller_in_charge_says_so(make_cluster, asker, loss):
     cluster = make_cluster(1, kind=ThreeControllers, gate="none",
-                           slurm_conf="SlurmctldTimeout=2\nTCPTimeout=1\nMessageTimeout=2")
+                           slurm_conf="SlurmctldTimeout=4\nTCPTimeout=1\nMessageTimeout=2")
     primary, backup, third = (asker(controller) for controller in cluster.controllers)
     assert [in_charge(ask) for ask in (primary, backup, third)] == [True, False, False]
     cluster.wait_saved()
