@@ -19,6 +19,7 @@ bool release_is_cold(const struct model *model, const struct job *job, struct mo
 {
     JOB_FOREACH_NODE(at, job)
         if (at->node->came_up_wall_usec > job->allocated_wall_usec ||
+            (at->node->failure && at->node->power == NODE_BOOTING && at->node->incident.stage) ||
             (at->node->word.asked_usec >= job->arrived_usec && !node_is_usable(at->node)))
             return true;
     /* Where the plugin adopts there is no prolog, so nothing but a node keeps a job this long. */
