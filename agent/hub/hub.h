@@ -66,9 +66,11 @@ struct hub {
     struct local_server *local;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): at is a declaration
 #define HUB_FOREACH_MODULE(at, hub)                         \
     for (const struct module_instance *at = (hub)->modules; \
          at < (hub)->modules + (hub)->module_count; at++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct moment hub_now(void);
 

@@ -70,8 +70,10 @@ static inline bool job_waits(const struct job *job)
     return job->stage <= STAGE_RELEASED;
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): at is a declaration
 #define JOB_FOREACH_NODE(at, job) \
     for (struct job_node *at = (job)->nodes; at < (job)->nodes + (job)->node_count; at++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* NULL if there are too many jobs, or its nodes cannot be read. */
 struct job *job_add(struct model *model, const struct gate_wait *wait, struct moment now);

@@ -21,7 +21,7 @@ const char *power_identity_unexpected(const struct node *node, bool *retry)
     const struct intent *intent = node ? &node->provisioning.intent : NULL;
     if (!intent || !intent_is_up(intent) || !intent->boot_wall_usec)
         return "the hub expects no boot of this node";
-    if (node->power == NODE_UP)
+    if (node->power == NODE_UP || node->released_usec > intent->heard_usec)
         return "the node is already open to jobs";
     if (intent->stage == INTENT_BOOTING)
         return NULL;

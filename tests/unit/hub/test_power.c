@@ -631,13 +631,16 @@ static void test_an_identity_counts_only_for_a_boot_under_way(void **state)
     bool retry;
     put_vm(world, 0, 0, VM_RUNNING);
     call(world, POWER_RESUME, "n0", "", true);
-    const struct node *node = node_find(&world->model, "n0");
+    struct node *node = node_find(&world->model, "n0");
     assert_non_null(power_identity_unexpected(node, &retry));
     list(world, POWER_OK);
     plan(world);
     assert_true(power_identity_unexpected(node, &retry) && retry);
     settle(world, "reset n0 a");
     assert_null(power_identity_unexpected(node, &retry));
+    node->released_usec = node->provisioning.intent.heard_usec + 1;
+    assert_non_null(power_identity_unexpected(node, &retry));
+    node->released_usec = 0;
     world->power[0] = NODE_UP;
     plan(world);
     world->power[0] = NODE_BOOTING;
