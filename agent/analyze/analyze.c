@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "analyze/source.h"
+#include "base/heap.h"
 #include "io/clock.h"
 
 /* The lines in all files' windows together. A file that proves to be in order needs few. */
@@ -21,8 +22,8 @@ struct run {
     struct analysis *analysis;
     struct calendar calendar;
     struct strv paths, skipped;
-    struct source **sources, **heap;
-    size_t source_count, heap_count, window;
+    struct source **sources;
+    size_t source_count, window;
     void *states[DIALECT_LIMIT];
     int64_t latest_usec;
     size_t steps_back;
@@ -36,7 +37,6 @@ static void run_done(struct run *run)
     for (size_t i = 0; i < run->source_count; i++)
         source_free(run->sources[i]);
     free(run->sources);
-    free(run->heap);
     strv_done(&run->paths);
     strv_done(&run->skipped);
 }
@@ -129,23 +129,10 @@ static int open_sources(struct run *run, struct error *err)
     return 0;
 }
 
-static bool is_sooner(const struct source *a, const struct source *b)
+static void await_turn(struct heap *turns, const struct source *source)
 {
-    int64_t left = a->window[a->next].line.at_usec, right = b->window[b->next].line.at_usec;
-    return left < right || (left == right && a->number < b->number);
-}
-
-static void sift_down(struct run *run, size_t at)
-{
-    struct source **heap = run->heap;
-    for (size_t child; (child = 2 * at + 1) < run->heap_count; at = child) {
-        child += child + 1 < run->heap_count && is_sooner(heap[child + 1], heap[child]);
-        if (!is_sooner(heap[child], heap[at]))
-            return;
-        struct source *swapped = heap[at];
-        heap[at] = heap[child];
-        heap[child] = swapped;
-    }
+    if (source->count)
+        heap_push(turns, source->window[source->next].line.at_usec, source->number);
 }
 
 static void deliver(struct run *run, const struct known_line *known)
@@ -173,26 +160,20 @@ static void merge(struct run *run)
     calendar_settle(&run->calendar);
     for (size_t i = 0; i < run->source_count; i++)
         source_complete(run->sources[i], &run->calendar);
-    run->heap = xcalloc(run->source_count + 1, sizeof *run->heap);
+    CLEANUP(heap_done) struct heap turns = {0};
     for (size_t i = 0; i < run->source_count; i++) {
         source_order(run->sources[i], &run->calendar);
-        if (run->sources[i]->count)
-            run->heap[run->heap_count++] = run->sources[i];
+        await_turn(&turns, run->sources[i]);
     }
-    for (size_t i = run->heap_count; i--;)
-        sift_down(run, i);
-
-    while (run->heap_count) {
-        struct source *source = run->heap[0];
+    while (turns.count) {
+        struct source *source = run->sources[heap_pop(&turns)];
         deliver(run, &source->window[source->next++]);
         if (source->next == source->count) {
             fill(run, source);
             source_complete(source, &run->calendar);
             source_order(source, &run->calendar);
         }
-        if (!source->count)
-            run->heap[0] = run->heap[--run->heap_count];
-        sift_down(run, 0);
+        await_turn(&turns, source);
     }
     if (run->progress_shown)
         fputs("\033[K", run->options->progress);

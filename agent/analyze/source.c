@@ -177,9 +177,9 @@ static void take_split(struct source *source, const char *text, size_t length, s
     }
     enum verdict verdict = head->stamp.form ? offer(source, text, length, head) : FOREIGN;
     /* A date in the middle of a line may be part of a message, and not its time. */
-    bool doubtful = head->indented && verdict == FOREIGN && !head->host.length &&
-                    text[head->message - 1] != ']' && text[head->message - 2] != ']';
-    if (!head->stamp.form || doubtful) {
+    bool date_in_message = head->indented && verdict == FOREIGN && !head->host.length &&
+                           text[head->message - 1] != ']' && text[head->message - 2] != ']';
+    if (!head->stamp.form || date_in_message) {
         take_untimed(source, text, length, width);
         return;
     }
@@ -212,9 +212,9 @@ static void take_record(char *text, void *arg)
 
 static void take_line(struct source *source, struct text_line *line)
 {
-    bool is_rest = source->in_long_line;
+    bool continues = source->in_long_line;
     source->in_long_line = line->partial;
-    if (is_rest) {
+    if (continues) {
         if (source->records.in_piece)
             records_take(&source->records, line, 0);
         return;

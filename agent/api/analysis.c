@@ -1,7 +1,5 @@
 #include "api/analysis.h"
 
-#include <stdarg.h>
-
 #include "api/dialect.h"
 
 #define EVIDENCE_LIMIT 6
@@ -60,26 +58,15 @@ int64_t seen_length(const struct seen_start *start)
 
 const char *analysis_show(struct analysis *analysis, const char *text)
 {
-    char *shown = analysis->mask ? analysis->mask(analysis->mask_arg, text) : xstrdup(text);
-    strv_take(&analysis->shown, shown);
-    return shown;
+    return strv_take(&analysis->shown,
+                     analysis->mask ? analysis->mask(analysis->mask_arg, text) : xstrdup(text));
 }
 
-PRINTF(1, 0) static char *format_list(const char *format, va_list arguments)
-{
-    char *text;
-    return must(vasprintf(&text, format, arguments) < 0 ? NULL : text);
-}
-
-struct seen_finding *analysis_add_finding(struct analysis *analysis, const char *kind,
-                                          const char *remedy, const char *format, ...)
+struct seen_finding *analysis_take_finding(struct analysis *analysis, const char *kind,
+                                           const char *remedy, char *text)
 {
     struct seen_finding *finding = NEW(struct seen_finding);
-    *finding = (struct seen_finding){.kind = kind, .remedy = remedy, .cost_usec = -1};
-    va_list arguments;
-    va_start(arguments, format);
-    finding->text = format_list(format, arguments);
-    va_end(arguments);
+    *finding = (struct seen_finding){.kind = kind, .remedy = remedy, .text = text, .cost_usec = -1};
     *(analysis->last_finding ? &analysis->last_finding->next : &analysis->findings) = finding;
     return analysis->last_finding = finding;
 }
@@ -98,14 +85,6 @@ void finding_add_figure(struct seen_finding *finding, const char *name, double v
 void finding_add_seconds(struct seen_finding *finding, const char *name, int64_t usec)
 {
     finding_add_figure(finding, name, (double)usec / USEC_PER_SEC);
-}
-
-void analysis_note(struct analysis *analysis, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    strv_take(&analysis->notes, format_list(format, arguments));
-    va_end(arguments);
 }
 
 const char *format_counted(size_t count, const char *noun, char buffer[COUNTED_SIZE])
@@ -177,8 +156,7 @@ const char *log_tally_subjects(struct analysis *analysis, const struct log_tally
     char *text = more ? xasprintf("%s and %s%zu more", first,
                                   tally->subjects.count == SUBJECT_LIMIT ? "at least " : "", more)
                       : TAKE(first);
-    strv_take(&analysis->shown, text);
-    return text;
+    return strv_take(&analysis->shown, text);
 }
 
 void log_tally_prove(struct log_tally *tally, struct seen_finding *finding)
@@ -186,8 +164,7 @@ void log_tally_prove(struct log_tally *tally, struct seen_finding *finding)
     finding->count = tally->subjects.count ?: tally->count;
     if (tally->cost_usec > 0)
         finding->cost_usec = tally->cost_usec;
-    STRV_FOREACH(text, &tally->evidence)
-        strv_add(&finding->evidence, text);
+    strv_extend(&finding->evidence, &tally->evidence);
 }
 
 void longest_offer(struct longest *longest, int64_t usec, const char *first, const char *second,

@@ -85,12 +85,14 @@ int64_t seen_length(const struct seen_start *start);
  * --mask can hide its names. Starts and evidence are masked by the reader. */
 const char *analysis_show(struct analysis *analysis, const char *text);
 
-struct seen_finding *analysis_add_finding(struct analysis *analysis, const char *kind,
-                                          const char *remedy, const char *format, ...) PRINTF(4, 5);
+struct seen_finding *analysis_take_finding(struct analysis *analysis, const char *kind,
+                                           const char *remedy, char *text);
+#define analysis_add_finding(analysis, kind, remedy, ...) \
+    analysis_take_finding(analysis, kind, remedy, xasprintf(__VA_ARGS__))
 void finding_add_figure(struct seen_finding *finding, const char *name, double value);
 void finding_add_seconds(struct seen_finding *finding, const char *name, int64_t usec);
 
-void analysis_note(struct analysis *analysis, const char *format, ...) PRINTF(2, 3);
+#define analysis_note(analysis, ...) strv_take(&(analysis)->notes, xasprintf(__VA_ARGS__))
 
 /* "1 job" or "3 jobs"; it lasts until the block ends. */
 #define COUNTED_SIZE 64

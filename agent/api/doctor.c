@@ -2,7 +2,6 @@
 
 #include <grp.h>
 #include <pwd.h>
-#include <stdarg.h>
 #include <sys/stat.h>
 
 #include "io/child.h"
@@ -29,31 +28,11 @@ void doctor_add(struct doctor *doctor, const struct doctor_finding *finding)
     json_array_append(list(&doctor->findings), fresh);
 }
 
-static char *keep_formatted(struct doctor *doctor, const char *format, va_list args) PRINTF(2, 0);
-static char *keep_formatted(struct doctor *doctor, const char *format, va_list args)
-{
-    char *text;
-    text = must(vasprintf(&text, format, args) < 0 ? NULL : text);
-    strv_take(&doctor->texts, text);
-    return text;
-}
-
 void doctor_pass(struct doctor *doctor, const char *format, ...)
 {
-    va_list args;
-    va_start(args, format);
-    const char *text = keep_formatted(doctor, format, args);
-    va_end(args);
+    char text[2 * TEXT_LIMIT]; /* so that json_text() makes the cut, between characters */
+    FORMAT_INTO(text, format);
     json_array_append_new(list(&doctor->passed), json_text(text, TEXT_LIMIT));
-}
-
-char *doctor_text(struct doctor *doctor, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    char *text = keep_formatted(doctor, format, args);
-    va_end(args);
-    return text;
 }
 
 void doctor_bad_config(struct doctor *doctor, const struct error *err)

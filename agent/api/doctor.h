@@ -43,7 +43,6 @@ struct doctor {
 };
 
 struct doctor_provider {
-    const char *name; /* as in [cluster] scheduler or [power] provider */
     /* Each is optional. */
     void (*check_config)(struct doctor *doctor); /* for faults that no single key shows */
     void (*controller)(struct doctor *doctor);
@@ -61,7 +60,7 @@ void doctor_add(struct doctor *doctor, const struct doctor_finding *finding);
 void doctor_pass(struct doctor *doctor, const char *format, ...) PRINTF(2, 3);
 
 /* A text that lasts as long as the doctor. */
-char *doctor_text(struct doctor *doctor, const char *format, ...) PRINTF(2, 3);
+#define doctor_text(doctor, ...) strv_take(&(doctor)->texts, xasprintf(__VA_ARGS__))
 
 /* Reads a section. False if it is faulty, which has then been reported, once. */
 bool doctor_read(struct doctor *doctor, const struct config_section *section, const char *name,

@@ -1,7 +1,5 @@
 #include "base/base.h"
 
-#include <stdarg.h>
-
 void *must(void *allocated)
 {
     if (!allocated) {

@@ -13,6 +13,12 @@ int64_t json_get_integer(const json_t *object, const char *key, int64_t fallback
     return json_is_integer(value) ? json_integer_value(value) : fallback;
 }
 
+unsigned json_count(const json_t *object, const char *key)
+{
+    double value = json_number_value(json_object_get(object, key));
+    return value > 0 && value < UINT_MAX ? (unsigned)value : 0;
+}
+
 json_t *json_text(const char *text, size_t limit)
 {
     if (!text)

@@ -10,6 +10,8 @@
 /* NULL, or the fallback, if the object or key is missing or has another type. */
 const char *json_get_string(const json_t *object, const char *key);
 int64_t json_get_integer(const json_t *object, const char *key, int64_t fallback);
+/* A count that may be written as a real. Anything odd is 0. */
+unsigned json_count(const json_t *object, const char *key);
 
 /* A string made of any bytes, cleaned with line ends kept; JSON null for NULL. */
 json_t *json_text(const char *text, size_t limit);

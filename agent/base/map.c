@@ -38,6 +38,14 @@ void *map_put(struct map *map, const char *key, void *value)
     return NULL;
 }
 
+void *map_ensure(struct map *map, const char *key, size_t size)
+{
+    void *value = map_get(map, key);
+    if (!value)
+        map_put(map, key, value = xcalloc(1, size));
+    return value;
+}
+
 void *map_remove(struct map *map, const char *key)
 {
     CLEANUP(freep) struct map_entry *entry = find(map, key);

@@ -20,6 +20,9 @@ void *map_get(const struct map *map, const char *key);
 /* Copies the key. Returns the value that it replaced, or NULL. */
 void *map_put(struct map *map, const char *key, void *value);
 
+/* The value, which starts as that many zeroed bytes if the key is new. */
+void *map_ensure(struct map *map, const char *key, size_t size);
+
 /* Returns the value, or NULL. */
 void *map_remove(struct map *map, const char *key);
 

@@ -1,6 +1,6 @@
 #include "base/strv.h"
 
-void strv_take(struct strv *list, char *item)
+char *strv_take(struct strv *list, char *item)
 {
     if (list->count + 2 > list->capacity) {
         list->capacity = MAX(list->capacity * 2, 4);
@@ -8,6 +8,7 @@ void strv_take(struct strv *list, char *item)
     }
     list->items[list->count++] = item;
     list->items[list->count] = NULL;
+    return item;
 }
 
 void strv_add(struct strv *list, const char *item)

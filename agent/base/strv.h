@@ -8,7 +8,7 @@ struct strv {
     size_t count, capacity;
 };
 
-void strv_take(struct strv *list, char *item);
+char *strv_take(struct strv *list, char *item); /* returns item */
 void strv_add(struct strv *list, const char *item);
 void strv_extend(struct strv *list, const struct strv *more);
 bool strv_contains(const struct strv *list, const char *item);

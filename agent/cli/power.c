@@ -71,15 +71,16 @@ static void open_standard_streams(void)
     closep(&fd);
 }
 
-static void tell_hub(void *arg)
+static void *tell_hub(void *arg)
 {
     const struct invocation *call = arg;
     if (!call->request.nodes.count)
-        return;
+        return NULL;
     struct error err;
     JSON_AUTO json_t *json = power_request_encode(&call->request, POWER_PROGRAM_COMMAND);
     if (local_call(call->socket, json, HUB_PATIENCE_USEC, NULL, &err) < 0)
         log_debug("%s", err.text);
+    return NULL;
 }
 
 /* Nothing that only the hub needs may keep the site's program from running. */
@@ -94,8 +95,7 @@ static int run_program(struct invocation *call)
     hostlist_expand(call->arguments[0], &call->request.nodes, NULL);
 
     CLEANUP(strv_done) struct strv argv = {0};
-    STRV_FOREACH(word, programs[call->request.verb])
-        strv_add(&argv, word);
+    strv_extend(&argv, programs[call->request.verb]);
     if (!argv.count) {
         if (!call->dry_run)
             tell_hub(call);
@@ -181,7 +181,7 @@ static int read_config(struct invocation *call, const char *path, const struct p
     if (!call->power.provider)
         return error_set(err, -EINVAL,
                          "%s names no power provider; set [power] provider to exec or gce",
-                         config_file(call->config));
+                         call->config->path);
     r = power_check_programs(call->config, &call->power, call->request.verb == POWER_RESUME, err);
     return r < 0 ? r : provider_find(call->config, PROVIDER_POWER, call->power.provider, ret, err);
 }

@@ -119,7 +119,6 @@ int command_report(int argc, char **argv)
         return cli_fail(&err, EXIT_USAGE);
     a.options.currency = settings.currency;
     if (!a.options.prices.count)
-        STRV_FOREACH(price, &settings.price)
-            strv_add(&a.options.prices, price);
+        strv_extend(&a.options.prices, &settings.price);
     return run(&a, config);
 }

@@ -16,11 +16,6 @@ void config_keep_list(const struct config_value *value, struct strv *list)
     *list = (struct strv){0};
 }
 
-const char *config_file(const struct config *config)
-{
-    return config->path;
-}
-
 static bool in_section(const struct config_line *line, const char *section, const char *name)
 {
     return streq(line->section, section) && streq(line->name, name);

@@ -55,16 +55,13 @@ struct config_key {
         .name = #field, .fallback = (fallback_), .parse = (parse_), \
         .offset = offsetof(type, field)                             \
     }
-#define CONFIG_DURATION(type, field, fallback_)                            \
-    {                                                                      \
-        .name = #field, .fallback = (fallback_), .parse = config_duration, \
-        .offset = offsetof(type, field##_usec)                             \
+#define CONFIG_USEC(type, field, fallback_, parse_)                 \
+    {                                                               \
+        .name = #field, .fallback = (fallback_), .parse = (parse_), \
+        .offset = offsetof(type, field##_usec)                      \
     }
-#define CONFIG_TIMEOUT(type, field, fallback_)                            \
-    {                                                                     \
-        .name = #field, .fallback = (fallback_), .parse = config_timeout, \
-        .offset = offsetof(type, field##_usec)                            \
-    }
+#define CONFIG_DURATION(type, field, fallback) CONFIG_USEC(type, field, fallback, config_duration)
+#define CONFIG_TIMEOUT(type, field, fallback) CONFIG_USEC(type, field, fallback, config_timeout)
 #define CONFIG_CHOICE(type, field, fallback_, choices_)                  \
     {                                                                    \
         .name = #field, .fallback = (fallback_), .parse = config_choice, \
@@ -107,8 +104,6 @@ int config_parse(const char *path, const char *text, size_t size, struct config 
                  struct error *err);
 void config_free(struct config *config);
 DEFINE_CLEANUP(struct config *, config_free)
-
-const char *config_file(const struct config *config);
 
 /* Fails at the first line that cannot be read, or heading that is not in the list, which ends with
  * an empty row. */

@@ -1,7 +1,5 @@
 #include "hub/hub.h"
 
-#include <stdarg.h>
-
 #include "hub/model/news.h"
 #include "io/log.h"
 #include "store/writer.h"
@@ -85,9 +83,6 @@ enum answer hub_authority(struct hub *hub)
 void status_add_problem(json_t *status, const char *format, ...)
 {
     char text[2048];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    FORMAT_INTO(text, format);
     json_array_append_new(json_object_get(status, "problems"), json_text(text, sizeof text));
 }

@@ -9,8 +9,8 @@ struct child_spec {
     const char *const *argv; /* argv[0] is looked up in PATH; with function it is only a label */
     const char *const *env;  /* changes to its own, in order: "NAME=value", or "NAME" to unset */
     int64_t timeout_usec;    /* 0 only for a daemon that is meant to stay */
-    /* Up to this much of stdout is kept whole, and more is a failure. With 0, stdout joins stderr,
-     * of which only the end is kept. */
+    /* Up to this much of stdout is kept whole, and more is a failure. With 0, stdout goes to
+     * stderr, of which only the end is kept. */
     size_t output_limit;
     bool inherit_output; /* keep nothing: it writes where this process does */
     /* The program may lie on a filesystem that hangs: do not wait for its exec. */

@@ -86,7 +86,7 @@ static int on_events(UNUSED sd_event_source *source, int fd, UNUSED uint32_t eve
     struct dirwatch *watch = arg;
     char buffer[4096] __attribute__((aligned(__alignof__(struct inotify_event))));
     ssize_t size = read(fd, buffer, sizeof buffer);
-    bool look_again = false;
+    bool rearm = false;
     for (ssize_t at = 0; at < size;) {
         const struct inotify_event *event = (const void *)(buffer + at);
         at += (ssize_t)(sizeof *event + event->len);
@@ -95,9 +95,9 @@ static int on_events(UNUSED sd_event_source *source, int fd, UNUSED uint32_t eve
         if (watch->arrived && event->len)
             watch->changed(event->name, event->mask, watch->arg);
         else
-            look_again |= !watch->arrived || event->mask & (GONE | IN_Q_OVERFLOW);
+            rearm |= !watch->arrived || event->mask & (GONE | IN_Q_OVERFLOW);
     }
-    if (look_again)
+    if (rearm)
         arm(watch);
     return 0;
 }

@@ -45,9 +45,7 @@ static void read_file(struct follower *follower, const char *file)
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
         return;
-    struct position *at = map_get(&follower->positions, file);
-    if (!at)
-        map_put(&follower->positions, file, at = NEW(struct position));
+    struct position *at = map_ensure(&follower->positions, file, sizeof *at);
     if (at->inode != status.st_ino || at->offset > status.st_size)
         *at = (struct position){.inode = status.st_ino};
     at->offset = MAX(at->offset, status.st_size - (follower->watch ? BACKLOG_LIMIT : 0));

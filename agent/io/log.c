@@ -1,6 +1,5 @@
 #include "io/log.h"
 
-#include <stdarg.h>
 #include <sys/stat.h>
 #include <systemd/sd-journal.h>
 
@@ -54,10 +53,7 @@ void log_about(int priority, const char *node, const char *job, const char *form
         return;
 
     char raw[2048];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(raw, sizeof raw, format, args);
-    va_end(args);
+    FORMAT_INTO(raw, format);
     CLEANUP(freep) char *message = text_clean(raw, sizeof raw, false);
 
     if (stderr_is_journal() && send_to_journal(priority, node, job, message) >= 0)

@@ -207,16 +207,14 @@ static void add_site_options(const struct task_watcher *scheduler, struct strv *
         CLEANUP(freep) char *value = environment_file_value(text, scheduler->options_variable);
         CLEANUP(strv_done) struct strv found = {0};
         if (value && text_to_words(value, &found, NULL) >= 0)
-            STRV_FOREACH(word, &found)
-                strv_add(words, word);
+            strv_extend(words, &found);
     }
 }
 
 static void reset_command(struct daemon *daemon)
 {
     strv_done(&daemon->command);
-    STRV_FOREACH(word, &daemon->settings->agent.start.command)
-        strv_add(&daemon->command, word);
+    strv_extend(&daemon->command, &daemon->settings->agent.start.command);
     if (daemon->unit)
         add_site_options(daemon->settings->scheduler, &daemon->command);
 }
@@ -251,8 +249,7 @@ int daemon_configure(struct daemon *daemon, const char *options, const char *nod
         return error_set(err, -E2BIG, "it is over the limit of %d bytes", OPTIONS_LIMIT);
     if (options && text_to_words(options, &words, err) < 0)
         return -EINVAL;
-    STRV_FOREACH(word, &words)
-        strv_add(&daemon->command, word);
+    strv_extend(&daemon->command, &words);
     if (node_name && !strv_contains(&daemon->command, scheduler->name_option)) {
         strv_add(&daemon->command, scheduler->name_option);
         strv_add(&daemon->command, node_name);

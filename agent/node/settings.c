@@ -58,22 +58,21 @@ static const struct config_key keys[] = {
 
 const struct config_section agent_section = {"agent", keys, sizeof(struct agent_config)};
 
-static void read_field(const char *sysfs, const char *name, char field[DMI_FIELD_SIZE])
+static void read_field(const char *path, char field[DMI_FIELD_SIZE])
 {
-    CLEANUP(freep) char *path = xasprintf("%s/%s", sysfs, name);
     CLEANUP(freep) char *text = NULL;
     bool found = file_read(path, 4096, &text, NULL, NULL) >= 0;
     snprintf(field, DMI_FIELD_SIZE, "%s", found ? text_trim(text) : "");
 }
 
-void dmi_read(const char *sysfs, struct dmi *ret)
+static void dmi_read(struct dmi *ret)
 {
-    read_field(sysfs, "class/dmi/id/sys_vendor", ret->sys_vendor);
-    read_field(sysfs, "class/dmi/id/product_name", ret->product_name);
-    read_field(sysfs, "class/dmi/id/product_serial", ret->product_serial);
-    read_field(sysfs, "class/dmi/id/product_uuid", ret->product_uuid);
-    read_field(sysfs, "class/dmi/id/chassis_asset_tag", ret->chassis_asset_tag);
-    read_field(sysfs, "hypervisor/uuid", ret->hypervisor_uuid);
+    read_field("/sys/class/dmi/id/sys_vendor", ret->sys_vendor);
+    read_field("/sys/class/dmi/id/product_name", ret->product_name);
+    read_field("/sys/class/dmi/id/product_serial", ret->product_serial);
+    read_field("/sys/class/dmi/id/product_uuid", ret->product_uuid);
+    read_field("/sys/class/dmi/id/chassis_asset_tag", ret->chassis_asset_tag);
+    read_field("/sys/hypervisor/uuid", ret->hypervisor_uuid);
 }
 
 const struct cloud *cloud_detect(const struct cloud *const *clouds, const struct dmi *dmi)
@@ -110,7 +109,7 @@ static int choose_cloud(struct config *config, const struct cloud *const *clouds
 {
     if (strcaseeq(settings->agent.provider, "auto")) {
         struct dmi dmi;
-        dmi_read("/sys", &dmi);
+        dmi_read(&dmi);
         settings->cloud = cloud_detect(clouds, &dmi);
         return 0;
     }

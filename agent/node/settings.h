@@ -48,8 +48,6 @@ struct node_settings {
 int node_settings_load(struct config *config, const struct node_providers *providers,
                        struct node_settings *ret, struct error *err);
 
-/* sysfs is "/sys", but for tests. */
-void dmi_read(const char *sysfs, struct dmi *ret);
 const struct cloud *cloud_detect(const struct cloud *const *clouds, const struct dmi *dmi);
 
 /* Turns each HOST[:PORT] into a URL, leaving out repeats. */

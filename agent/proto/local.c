@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
+#include "base/buffer.h"
 #include "base/text.h"
 #include "io/clock.h"
 #include "proto/gate.h"
@@ -29,9 +30,9 @@ static int send_all(int fd, const char *text, int64_t deadline_usec)
     return 0;
 }
 
-static int receive_line(int fd, FILE *into, int64_t deadline_usec)
+static int receive_line(int fd, struct buffer *into, int64_t deadline_usec)
 {
-    while (ftell(into) < LOCAL_REPLY_LIMIT) {
+    while (into->size < LOCAL_REPLY_LIMIT) {
         if (!wait_for(fd, POLLIN, deadline_usec))
             return -ETIMEDOUT;
         char chunk[65536];
@@ -40,7 +41,7 @@ static int receive_line(int fd, FILE *into, int64_t deadline_usec)
             continue;
         if (count <= 0)
             return -ECONNRESET;
-        fwrite(chunk, 1, count, into);
+        buffer_add(into, chunk, count);
         if (chunk[count - 1] == '\n')
             return 0;
     }
@@ -62,19 +63,16 @@ int local_call(const char *socket_path, json_t *request, int64_t timeout_usec, j
     json_object_set_new(request, "version", json_integer(GATE_VERSION));
     CLEANUP(freep) char *body = json_to_line(request);
     CLEANUP(freep) char *line = xasprintf("%s\n", body);
-    CLEANUP(freep) char *text = NULL;
-    size_t size;
-    FILE *received = must(open_memstream(&text, &size));
+    CLEANUP(buffer_done) struct buffer received = {0};
     int r = send_all(fd, line, deadline_usec);
     if (r >= 0)
-        r = receive_line(fd, received, deadline_usec);
-    fclose(received);
+        r = receive_line(fd, &received, deadline_usec);
     if (r < 0)
         return error_set(err, r, "the hub at %s gave no answer within %s (%s); see its log",
                          socket_path, FORMAT_DURATION(timeout_usec), strerror(-r));
 
     JSON_AUTO json_t *reply = NULL;
-    if ((r = json_parse_object(text, size, 16, &reply, err)) < 0)
+    if ((r = json_parse_object(received.data, received.size, 16, &reply, err)) < 0)
         return error_prefix(err, r, "the hub's answer");
     if (json_get_string(reply, "error"))
         return error_set(err, -EREMOTEIO, "%s", json_get_string(reply, "error"));

@@ -1,6 +1,5 @@
 /* What is worth changing. A finding's cost is the time that jobs waited because of it, summed over
  * their starts, and never more than the phase that it lies in. */
-#include <stdarg.h>
 
 #include "report/render.h"
 
@@ -52,10 +51,7 @@ static PRINTF(4, 5) void add(struct report *report, struct finding finding, stru
                              const char *format, ...)
 {
     char text[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
+    FORMAT_INTO(text, format);
     finding.text = text;
     finding.evidence = strv_items(evidence);
     report_add_finding(report, &finding);
@@ -97,9 +93,7 @@ static void find_slow_steps(struct report *report, int trait)
     CLEANUP(freep) struct loss **by_kind = xcalloc(report->kind_count + 1, sizeof *by_kind);
     for (size_t k = 0; k < report->kind_count; k++) {
         const char *name = report->kinds[k]->traits.value[trait];
-        if (name && !map_get(&losses, name))
-            map_put(&losses, name, NEW(struct loss));
-        by_kind[k] = name ? map_get(&losses, name) : NULL;
+        by_kind[k] = name ? map_ensure(&losses, name, sizeof(struct loss)) : NULL;
     }
     double all_usec = 0;
     for (const struct row *row = report->rows; row < report->rows + report->row_count; row++) {

@@ -284,9 +284,5 @@ void render_json(const struct report *report, const struct comparison *compariso
     if (report->verdict)
         write_key("verdict", json_string(report->verdict), next, out);
     write_key("notes", strings_json(strv_items(&report->notes)), next, out);
-    const char *key;
-    json_t *value;
-    json_object_foreach(report->extra_json, key, value)
-        write_key(key, json_incref(value), next, out);
     fputs("}\n", out);
 }

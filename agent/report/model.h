@@ -72,7 +72,6 @@ struct report {
     struct finding *findings; /* the costliest first */
     size_t finding_count;
     struct strv notes;
-    json_t *extra_json;
 
     size_t lives, lives_unknown[SPENT_COUNT];
     struct map stockouts, stalls, skews; /* struct tally, by zone, path and node */

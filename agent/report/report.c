@@ -1,7 +1,5 @@
 #include "report/model.h"
 
-#include <stdarg.h>
-
 #define TEXT_LIMIT 2048
 #define NODES_LIMIT (1 << 20)
 
@@ -22,7 +20,6 @@ struct report *report_new(const struct report_options *options, const char *sour
     report->options = options;
     report->source = clean(source);
     report->texts_size = 1; /* offset 0 stands for NULL */
-    report->extra_json = must(json_object());
     *APPEND(report->details, report->detail_count) = (struct detail){0};
     return report;
 }
@@ -62,7 +59,6 @@ void report_free(struct report *report)
     tallies_done(&report->stalls);
     tallies_done(&report->skews);
     strv_done(&report->notes);
-    json_decref(report->extra_json);
     void *blocks[] = {report->source, report->verdict, report->rows,     report->details,
                       report->kinds,  report->texts,   report->findings, report->failed_boots};
     for (size_t i = 0; i < ARRAY_LEN(blocks); i++)
@@ -241,33 +237,19 @@ void report_add_finding(struct report *report, const struct finding *finding)
     place->evidence = (const char *const *)evidence;
 }
 
-static PRINTF(1, 0) char *format_clean(const char *format, va_list args)
-{
-    char text[TEXT_LIMIT];
-    vsnprintf(text, sizeof text, format, args);
-    return clean(text);
-}
-
 void report_add_note(struct report *report, const char *format, ...)
 {
-    va_list args;
-    va_start(args, format);
-    strv_take(&report->notes, format_clean(format, args));
-    va_end(args);
+    char text[TEXT_LIMIT];
+    FORMAT_INTO(text, format);
+    strv_take(&report->notes, clean(text));
 }
 
 void report_set_verdict(struct report *report, const char *format, ...)
 {
-    va_list args;
-    va_start(args, format);
+    char text[TEXT_LIMIT];
+    FORMAT_INTO(text, format);
     free(report->verdict);
-    report->verdict = format_clean(format, args);
-    va_end(args);
-}
-
-void report_add_json(struct report *report, const char *key, json_t *value)
-{
-    json_object_set_new(report->extra_json, key, value);
+    report->verdict = clean(text);
 }
 
 void report_set_undated(struct report *report)
@@ -277,12 +259,8 @@ void report_set_undated(struct report *report)
 
 struct tally *tally_add(struct map *tallies, const char *name, int64_t usec)
 {
-    struct tally *tally = map_get(tallies, name);
-    if (!tally) {
-        tally = NEW(struct tally);
-        tally->name = clean(name);
-        map_put(tallies, name, tally);
-    }
+    struct tally *tally = map_ensure(tallies, name, sizeof *tally);
+    tally->name = tally->name ?: clean(name);
     tally->count++;
     tally->usec += MIN(usec, INT64_MAX / 2 - tally->usec);
     tally->worst_usec = MAX(tally->worst_usec, usec);

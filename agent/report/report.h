@@ -40,9 +40,6 @@ void report_add_note(struct report *report, const char *format, ...) PRINTF(2, 3
 /* A sentence that opens the report, such as what could be saved. */
 void report_set_verdict(struct report *report, const char *format, ...) PRINTF(2, 3);
 
-/* Another key at the top of the JSON. Takes over value. */
-void report_add_json(struct report *report, const char *key, json_t *value);
-
 /* The dates in the times are made up: show the time of day alone, and null in the JSON. */
 void report_set_undated(struct report *report);
 

@@ -172,12 +172,8 @@ struct grouper {
 
 static struct group *group_named(struct grouper *g, const char *name)
 {
-    struct group *group = map_get(&g->by_name, name ?: "");
-    if (!group) {
-        group = NEW(struct group);
-        group->name = xstrdup(name);
-        map_put(&g->by_name, name ?: "", group);
-    }
+    struct group *group = map_ensure(&g->by_name, name ?: "", sizeof *group);
+    group->name = group->name ?: xstrdup(name);
     return group;
 }
 

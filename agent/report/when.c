@@ -168,9 +168,7 @@ static bool parse(const char *text, int64_t now_usec, struct period *ret)
 int when_parse(const char *text, int64_t now_usec, struct period *ret, struct error *err)
 {
     tzset();
-    CLEANUP(freep) char *lower = xstrdup(text);
-    for (char *at = lower; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
+    CLEANUP(freep) char *lower = text_lower(xstrdup(text));
     if (strlen(text) <= WHEN_LIMIT && parse(text_trim(lower), now_usec, ret))
         return 0;
     return error_set(err, -EINVAL,

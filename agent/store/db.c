@@ -1,7 +1,6 @@
 #include "store/db.h"
 
 #include <fcntl.h>
-#include <stdarg.h>
 #include <sys/stat.h>
 
 #include "io/clock.h"

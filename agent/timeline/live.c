@@ -40,9 +40,7 @@ void live_starts_done(struct live_starts *live)
 
 static void add_node_event(struct live_starts *live, const struct event *event)
 {
-    struct recent_powerups *recent = map_get(&live->powerups, event->node);
-    if (!recent)
-        map_put(&live->powerups, event->node, recent = NEW(struct recent_powerups));
+    struct recent_powerups *recent = map_ensure(&live->powerups, event->node, sizeof *recent);
     if (recent->list.pool.count + recent->list.count > POOL_LIMIT) {
         powerups_done(&recent->list);
         recent->boot = NULL;

@@ -9,10 +9,7 @@
 
 const char *pool_keep(struct strv *pool, const char *text)
 {
-    if (!text)
-        return NULL;
-    strv_add(pool, text);
-    return pool->items[pool->count - 1];
+    return text ? strv_take(pool, xstrdup(text)) : NULL;
 }
 
 struct powerup *powerups_add(struct powerups *list)
@@ -35,7 +32,8 @@ int64_t event_duration(const json_t *data, const char *key)
     return usec < 0 || usec > DURATION_LIMIT_USEC ? 0 : usec;
 }
 
-int64_t powerup_settled_usec(const struct powerup *p)
+/* When it stopped being on its way up, for better or worse; or 0. */
+static int64_t powerup_settled_usec(const struct powerup *p)
 {
     return p->up_usec ?: p->task_usec ?: p->failed_usec ?: p->ended_usec;
 }

@@ -46,9 +46,6 @@ bool powerups_use(enum event_kind kind);
 /* Takes one node's events in order of time. boot is the "boot" event of event->boot, or NULL. */
 void powerups_feed(struct powerups *list, const struct event *event, const struct event *boot);
 
-/* When it stopped being on its way up, for better or worse; or 0. */
-int64_t powerup_settled_usec(const struct powerup *powerup);
-
 void powerup_fill_milestones(const struct powerup *powerup, struct milestones *milestones);
 
 /* If two stores saw the same power-up, completes the earlier from the later and returns true. */

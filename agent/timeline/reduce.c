@@ -1,5 +1,6 @@
 #include "timeline/reduce.h"
 
+#include "base/array.h"
 #include "base/hostlist.h"
 #include "timeline/attempt.h"
 
@@ -8,9 +9,7 @@
 
 void job_history_add(struct job_history *job, const struct event *event)
 {
-    if (!(job->event_count & (job->event_count - 1)))
-        job->events = xreallocarray(job->events, MAX(2 * job->event_count, 1), sizeof *event);
-    struct event *copy = &job->events[job->event_count++];
+    struct event *copy = APPEND(job->events, job->event_count);
     *copy = *event;
     copy->name = NULL;
     copy->node = pool_keep(&job->pool, event->node);
@@ -131,15 +130,15 @@ static void derive(struct job_history *job, const struct attempt *a, bool with_p
     d->closed_usec = at[AT_TASK] ?: at[AT_RELEASED] ?: s->milestones.ended_usec;
     int64_t until = at[AT_RELEASED] ? MIN(at[AT_RELEASED], d->closed_usec) : d->closed_usec;
 
-    bool look = until || with_progress;
+    bool needs_powerup = until || with_progress;
     s->last_node = a->node;
-    if (!s->last_node && (look || d->nodes.count == 1))
+    if (!s->last_node && (needs_powerup || d->nodes.count == 1))
         s->last_node = guess_last_node(job, a, &d->nodes, until);
     s->nodes = d->nodes.count && !streq(a->nodes, s->last_node) ? a->nodes : NULL;
     if (!d->nodes.count && s->last_node)
         strv_add(&d->nodes, s->last_node);
     struct powerup p;
-    if (look && s->last_node && find_powerup(job, a, s->last_node, until, &p))
+    if (needs_powerup && s->last_node && find_powerup(job, a, s->last_node, until, &p))
         add_powerup(d, &p);
 }
 

@@ -101,11 +101,3 @@ void timeline_from_milestones(const struct milestones *seen, struct timeline *re
     if (ret_used)
         *ret_used = m;
 }
-
-int64_t timeline_unknown_usec(const struct timeline *timeline)
-{
-    int64_t rest = timeline->total_usec;
-    for (int i = 0; i < PHASE_COUNT; i++)
-        rest -= MAX(timeline->phase_usec[i], 0);
-    return rest;
-}

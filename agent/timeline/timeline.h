@@ -57,8 +57,5 @@ struct timeline {
 void timeline_from_milestones(const struct milestones *seen, struct timeline *ret,
                               struct milestones *ret_used);
 
-/* What the known phases leave of the total; UNKNOWN_USEC if the total is. */
-int64_t timeline_unknown_usec(const struct timeline *timeline);
-
 extern const char *const phase_names[PHASE_COUNT];
 extern const char *const phase_meanings[PHASE_COUNT];

@@ -22,4 +22,4 @@ static void examine_programs(struct doctor *doctor)
             "A VM that failed to boot stays on the bill.");
 }
 
-const struct doctor_provider exec_doctor = {.name = "exec", .controller = examine_programs};
+const struct doctor_provider exec_doctor = {.controller = examine_programs};

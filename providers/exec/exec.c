@@ -24,11 +24,6 @@ struct stream {
     size_t size;
 };
 
-struct errand {
-    void (*function)(void *arg);
-    void *arg;
-};
-
 static void pass_chunk(struct stream *stream)
 {
     if (stream->size > TAIL_SIZE) {
@@ -125,14 +120,7 @@ static void describe(const char *program, const struct stream streams[2], struct
                  *line ? ": " : "", line);
 }
 
-static void *run_errand(void *arg)
-{
-    const struct errand *errand = arg;
-    errand->function(errand->arg);
-    return NULL;
-}
-
-void exec_run(const char *const *argv, void (*alongside)(void *arg), void *arg,
+void exec_run(const char *const *argv, void *(*alongside)(void *arg), void *arg,
               struct exec_result *ret)
 {
     *ret = (struct exec_result){0};
@@ -151,8 +139,7 @@ void exec_run(const char *const *argv, void (*alongside)(void *arg), void *arg,
     signal(SIGPIPE, SIG_IGN); /* only now, since the program would inherit it */
 
     pthread_t thread;
-    struct errand errand = {alongside, arg};
-    bool threaded = pthread_create(&thread, NULL, run_errand, &errand) == 0;
+    bool threaded = pthread_create(&thread, NULL, alongside, arg) == 0;
     ret->started = r >= 0;
     if (r < 0) {
         ret->wait_status = W_EXITCODE(EXIT_CANNOT_RUN, 0);

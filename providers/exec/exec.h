@@ -12,7 +12,7 @@ struct exec_result {
 
 /* Returns when the program has ended, even if something that it started still holds its output.
  * alongside runs in a thread meanwhile, and is waited for. */
-void exec_run(const char *const *argv, void (*alongside)(void *arg), void *arg,
+void exec_run(const char *const *argv, void *(*alongside)(void *arg), void *arg,
               struct exec_result *ret);
 
 /* The exit code that tells the caller how the program ended. If a signal ended it, the same signal

@@ -118,5 +118,4 @@ static void check_config(struct doctor *doctor)
     probe_open(&probe);
 }
 
-const struct doctor_provider gce_doctor = {
-    .name = "gce", .check_config = check_config, .controller = examine};
+const struct doctor_provider gce_doctor = {.check_config = check_config, .controller = examine};

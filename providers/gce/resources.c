@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 #include <openssl/sha.h>
-#include <stdarg.h>
 #include <time.h>
 
 #define HASH_BYTES 16
@@ -188,10 +187,7 @@ bool gce_parse_instance(const json_t *instance, const char *project, const char 
 char *gce_zone_path(const char *location, const char *format, ...)
 {
     char rest[1024];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(rest, sizeof rest, format, args);
-    va_end(args);
+    FORMAT_INTO(rest, format);
     return xasprintf("projects/%.*s/zones/%s/%s", (int)strcspn(location, "/"), location,
                      location_zone(location), rest);
 }

@@ -19,13 +19,6 @@ int htcondor_parse_ads(const char *text, size_t size, json_t **ret, struct error
     return 0;
 }
 
-/* Some counts are printed as reals. Anything odd is 0. */
-static unsigned count_of(const json_t *ad, const char *attribute)
-{
-    double value = json_number_value(json_object_get(ad, attribute));
-    return value > 0 && value < UINT_MAX ? (unsigned)value : 0;
-}
-
 static char *text_of(const json_t *ad, const char *attribute)
 {
     const char *text = json_get_string(ad, attribute);
@@ -73,14 +66,14 @@ static void add_slot(struct machine *machine, const json_t *ad)
     }
     if (drained && !machine->reason)
         machine->reason = text_of(ad, "DrainReason");
-    node->cpus = MAX(node->cpus, count_of(ad, "TotalCpus"));
-    node->gpus = MAX(node->gpus, count_of(ad, "TotalGPUs"));
-    node->memory_mb = MAX(node->memory_mb, count_of(ad, "TotalMemory"));
-    int64_t heard = count_of(ad, "LastHeardFrom");
+    node->cpus = MAX(node->cpus, json_count(ad, "TotalCpus"));
+    node->gpus = MAX(node->gpus, json_count(ad, "TotalGPUs"));
+    node->memory_mb = MAX(node->memory_mb, json_count(ad, "TotalMemory"));
+    int64_t heard = json_count(ad, "LastHeardFrom");
     if (heard)
         node->heard_usec = MAX(node->heard_usec, (heard + 1) * USEC_PER_SEC);
-    machine->claims += count_of(ad, "ClaimRequests");
-    machine->starts += count_of(ad, "JobStarts");
+    machine->claims += json_count(ad, "ClaimRequests");
+    machine->starts += json_count(ad, "JobStarts");
 }
 
 void htcondor_read_slots(const json_t *ads, bool short_names, scheduler_node_fn *each, void *arg)
@@ -143,23 +136,23 @@ static void read_job(const json_t *ad, bool short_names, scheduler_job_fn *each,
         [6] = {JOB_RUNNING, NULL}, /* sending its output */
         [7] = {JOB_RUNNING, NULL}, /* suspended */
     };
-    unsigned status = count_of(ad, "JobStatus"), cluster = count_of(ad, "ClusterId");
+    unsigned status = json_count(ad, "JobStatus"), cluster = json_count(ad, "ClusterId");
     if (!cluster || !status || status >= ARRAY_LEN(by_status))
         return;
     const char *reason_key = by_status[status].reason;
-    CLEANUP(freep) char *id = xasprintf("%u.%u", cluster, count_of(ad, "ProcId"));
+    CLEANUP(freep) char *id = xasprintf("%u.%u", cluster, json_count(ad, "ProcId"));
     CLEANUP(freep) char *nodes = job_nodes(ad, short_names);
     CLEANUP(freep) char *reason = reason_key ? text_of(ad, reason_key) : NULL;
     const struct scheduler_job job = {
         .id = id,
         .label = id,
-        .attempt = MAX(count_of(ad, "NumShadowStarts"), 1),
+        .attempt = MAX(json_count(ad, "NumShadowStarts"), 1),
         .state = by_status[status].state,
         .nodes = nodes,
         .partition = "",
         .reason = reason,
-        .submitted_usec = count_of(ad, "QDate") * USEC_PER_SEC,
-        .started_usec = count_of(ad, "JobCurrentStartDate") * USEC_PER_SEC,
+        .submitted_usec = json_count(ad, "QDate") * USEC_PER_SEC,
+        .started_usec = json_count(ad, "JobCurrentStartDate") * USEC_PER_SEC,
     };
     each(&job, arg);
 }

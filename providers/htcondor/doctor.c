@@ -6,11 +6,11 @@
 /* Slot ads lag by a second, so with no pause at all a slot can be matched twice. */
 #define LONGEST_PAUSE 2
 
-static bool open_commands(struct doctor *doctor, struct htcondor_settings *settings,
-                          struct runner *ret)
+static bool open_commands(struct doctor *doctor, struct runner *ret)
 {
+    struct htcondor_settings settings;
     struct error err;
-    if (htcondor_open(NULL, doctor->config, settings, ret, &err) >= 0)
+    if (htcondor_open(NULL, doctor->config, &settings, ret, &err) >= 0)
         return true;
     doctor_bad_config(doctor, &err);
     return false;
@@ -90,9 +90,8 @@ static void check_push(struct doctor *doctor, const struct runner *commands)
 
 static void examine_controller(struct doctor *doctor)
 {
-    struct htcondor_settings settings;
     CLEANUP(runner_done) struct runner commands = {0};
-    if (!open_commands(doctor, &settings, &commands))
+    if (!open_commands(doctor, &commands))
         return;
     check_pauses(doctor, &commands);
     check_push(doctor, &commands);
@@ -126,9 +125,8 @@ static void check_plugins(struct doctor *doctor, const struct runner *commands)
 
 static void examine_node(struct doctor *doctor)
 {
-    struct htcondor_settings settings;
     CLEANUP(runner_done) struct runner commands = {0};
-    if (!open_commands(doctor, &settings, &commands))
+    if (!open_commands(doctor, &commands))
         return;
     struct error err;
     const char *log_dir = setting(doctor, &commands, NULL, "LOG", &err);
@@ -145,7 +143,7 @@ static void examine_node(struct doctor *doctor)
                            doctor_text(doctor, "HTCondor logs to %s, and the agent watches %s.",
                                        log_dir, HTCONDOR_LOG_DEFAULT),
                        .cost = "The agent sees no job start, so reports stay empty.",
-                       .file = config_file(doctor->config),
+                       .file = doctor->config->path,
                        .fix = doctor_text(doctor, "[agent]\ntask_dir = %s", log_dir));
     check_plugins(doctor, &commands);
 
@@ -168,7 +166,6 @@ static int is_controller(struct doctor *doctor)
 }
 
 const struct doctor_provider htcondor_doctor = {
-    .name = "htcondor",
     .controller = examine_controller,
     .node = examine_node,
     .is_controller = is_controller,

@@ -141,10 +141,7 @@ static void *create(struct analysis *analysis)
 
 static struct log_file *file_in(struct map *files, const char *key)
 {
-    struct log_file *file = map_get(files, key);
-    if (!file)
-        map_put(files, key, file = NEW(struct log_file));
-    return file;
+    return map_ensure(files, key, sizeof(struct log_file));
 }
 
 static void file_free(void *value)

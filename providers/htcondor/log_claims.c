@@ -145,7 +145,7 @@ static void take_refusal(struct claims *claims, const struct log_line *line)
     }
 }
 
-/* The startd's lines name their slot first, and its host at most in their carrier. */
+/* The startd's lines name their slot first, and its host at most in the syslog prefix. */
 static void tally_slot(struct log_tally *tally, const struct log_line *line)
 {
     struct log_line copy = *line;

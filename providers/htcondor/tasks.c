@@ -62,9 +62,7 @@ static void on_line(const char *file, const char *line, void *arg)
 {
     struct watcher *watcher = arg;
     const struct task_context *context = watcher->context;
-    struct starter *starter = map_get(&watcher->starters, file);
-    if (!starter)
-        map_put(&watcher->starters, file, starter = NEW(struct starter));
+    struct starter *starter = map_ensure(&watcher->starters, file, sizeof *starter);
     int64_t now_usec = clock_boot_usec();
     bool was_running = starter->running;
     if (starter_read_line(starter, line, now_usec)) {

@@ -98,7 +98,6 @@ static int is_controller(struct doctor *doctor)
 }
 
 const struct doctor_provider pbs_doctor = {
-    .name = "pbs",
     .controller = examine_controller,
     .is_controller = is_controller,
 };

@@ -125,9 +125,7 @@ static void place(struct pbs_log *log, const struct log_line *line)
 
 static void take_mom(struct pbs_log *log, const struct log_line *line)
 {
-    int64_t *opened = map_get(&log->opened, LOG_ORIGIN(line));
-    if (!opened)
-        map_put(&log->opened, LOG_ORIGIN(line), opened = NEW(int64_t));
+    int64_t *opened = map_ensure(&log->opened, LOG_ORIGIN(line), sizeof *opened);
     switch (line->kind) {
     case PBS_LOG_OPENED:
         *opened = line->at_usec;

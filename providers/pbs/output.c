@@ -1,7 +1,6 @@
 #include "providers/pbs/output.h"
 
 #include <ctype.h>
-#include <limits.h>
 #include <time.h>
 
 #include "base/hostlist.h"
@@ -23,12 +22,6 @@ int pbs_parse_listing(const char *text, size_t size, const char *key, json_t **r
     return 0;
 }
 
-static unsigned count_of(const json_t *object, const char *key)
-{
-    double value = json_number_value(json_object_get(object, key));
-    return value > 0 && value < UINT_MAX ? (unsigned)value : 0;
-}
-
 static char *text_of(const json_t *object, const char *key)
 {
     const char *text = json_get_string(object, key);
@@ -42,7 +35,7 @@ static int64_t time_of(const json_t *object, const char *key)
     struct tm fields = {0};
     if (date && strptime(date, "%a %b %d %H:%M:%S %Y", &fields))
         return MAX(timegm(&fields), 0) * USEC_PER_SEC;
-    return count_of(object, key) * USEC_PER_SEC;
+    return json_count(object, key) * USEC_PER_SEC;
 }
 
 /* From "16gb" or "24681188kb". */
@@ -111,8 +104,8 @@ void pbs_read_nodes(json_t *nodes, bool short_names, scheduler_node_fn *each, vo
         struct scheduler_node node = {
             .name = name,
             .state = state,
-            .cpus = count_of(resources, "ncpus"),
-            .gpus = count_of(resources, "ngpus"),
+            .cpus = json_count(resources, "ncpus"),
+            .gpus = json_count(resources, "ngpus"),
             .memory_mb = megabytes(json_get_string(resources, "mem")),
             .heard_usec = changed_usec ? changed_usec + USEC_PER_SEC : 0,
         };
@@ -185,7 +178,7 @@ void pbs_read_jobs(json_t *jobs, bool short_names, scheduler_job_fn *each, void 
         const struct scheduler_job job = {
             .id = id,
             .label = id,
-            .attempt = MAX(count_of(entry, "run_count"), 1),
+            .attempt = MAX(json_count(entry, "run_count"), 1),
             .state = state,
             .nodes = nodes,
             .partition = queue ? queue : "",

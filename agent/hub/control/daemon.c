@@ -1,5 +1,6 @@
 #include "hub/control/daemon.h"
 
+#include "base/array.h"
 #include "base/file.h"
 #include "hub/agents/agents.h"
 #include "hub/control/local_server.h"
@@ -47,10 +48,8 @@ static int create_module(struct hub *hub, const struct hub_module *module, struc
 {
     void *self = NULL;
     int r = module->create(hub, &self, err);
-    if (r >= 0 && self) {
-        hub->modules = xreallocarray(hub->modules, hub->module_count + 1, sizeof *hub->modules);
-        hub->modules[hub->module_count++] = (struct module_instance){module, self};
-    }
+    if (r >= 0 && self)
+        *APPEND(hub->modules, hub->module_count) = (struct module_instance){module, self};
     return r;
 }
 

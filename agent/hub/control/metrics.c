@@ -94,9 +94,7 @@ static void *series(struct map *map, const char *value, size_t size)
             *to++ = '\\';
     *to = '\0';
     const char *key = map->count < VALUES_LIMIT || map_get(map, escaped) ? escaped : "other";
-    if (!map_get(map, key))
-        map_put(map, key, xcalloc(1, size));
-    return map_get(map, key);
+    return map_ensure(map, key, size);
 }
 
 static void count(struct metrics *m, enum counter counter, const char *value)

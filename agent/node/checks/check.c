@@ -1,7 +1,7 @@
 #include "node/checks/check.h"
 
-#define LOOK_USEC (20 * USEC_PER_MSEC)
-#define ASK_USEC (100 * USEC_PER_MSEC)
+#define SHORT_INTERVAL_USEC (20 * USEC_PER_MSEC)
+#define LONG_INTERVAL_USEC (100 * USEC_PER_MSEC)
 #define SHORTEST_SAMPLE_USEC (100 * USEC_PER_MSEC)
 
 static const char *const type_names[] = {"file", "mount",   "device", "unit",      "tcp",
@@ -14,15 +14,15 @@ static const struct {
     const char *others[5];
     int64_t interval_usec;
 } types[] = {
-    [CHECK_FILE] = {"path", {NULL}, LOOK_USEC},
-    [CHECK_MOUNT] = {"path", {"fstype"}, LOOK_USEC},
-    [CHECK_DEVICE] = {"path", {"count"}, LOOK_USEC},
-    [CHECK_UNIT] = {"unit", {NULL}, ASK_USEC},
-    [CHECK_TCP] = {"address", {NULL}, LOOK_USEC},
-    [CHECK_DNS] = {"host", {NULL}, ASK_USEC},
-    [CHECK_COMMAND] = {"command", {NULL}, ASK_USEC},
-    [CHECK_IO] = {"path", {"threshold", "sample"}, ASK_USEC},
-    [CHECK_RESOURCES] = {NULL, {"cpus", "memory_mb", "gpus", "path"}, ASK_USEC},
+    [CHECK_FILE] = {"path", {NULL}, SHORT_INTERVAL_USEC},
+    [CHECK_MOUNT] = {"path", {"fstype"}, SHORT_INTERVAL_USEC},
+    [CHECK_DEVICE] = {"path", {"count"}, SHORT_INTERVAL_USEC},
+    [CHECK_UNIT] = {"unit", {NULL}, LONG_INTERVAL_USEC},
+    [CHECK_TCP] = {"address", {NULL}, SHORT_INTERVAL_USEC},
+    [CHECK_DNS] = {"host", {NULL}, LONG_INTERVAL_USEC},
+    [CHECK_COMMAND] = {"command", {NULL}, LONG_INTERVAL_USEC},
+    [CHECK_IO] = {"path", {"threshold", "sample"}, LONG_INTERVAL_USEC},
+    [CHECK_RESOURCES] = {NULL, {"cpus", "memory_mb", "gpus", "path"}, LONG_INTERVAL_USEC},
 };
 
 static int parse_address(const struct config_value *value, struct error *err)

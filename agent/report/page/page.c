@@ -1,7 +1,6 @@
 #include "report/page/page.h"
 
 #include <math.h>
-#include <stdarg.h>
 
 #include "io/clock.h"
 #include "report/background.h"

@@ -11,7 +11,9 @@
 
 #define RESUME_TIMEOUT_DEFAULT 60
 
-char *slurm_view_ask(const struct slurm_view *view, const char *const *words, struct error *err)
+/* Runs one of Slurm's commands. The output lasts as long as the doctor; NULL if it failed. */
+static char *slurm_view_ask(const struct slurm_view *view, const char *const *words,
+                            struct error *err)
 {
     CLEANUP(runner_done) struct runner runner;
     slurm_runner_init(&runner, NULL, &view->settings);
@@ -199,7 +201,6 @@ static int is_controller(struct doctor *doctor)
 }
 
 const struct doctor_provider slurm_doctor = {
-    .name = "slurm",
     .check_config = slurm_check_gate_config,
     .controller = examine_controller,
     .node = examine_node,

@@ -17,9 +17,6 @@ struct slurm_view {
     unsigned installed; /* the release of this host's Slurm, as 2205; 0 if not known */
 };
 
-/* Runs one of Slurm's commands. The output lasts as long as the doctor; NULL if it failed. */
-char *slurm_view_ask(const struct slurm_view *view, const char *const *words, struct error *err);
-
 /* Every value of the key; none if it is unset. */
 void slurm_view_values(const struct slurm_view *view, const char *key, struct strv *values);
 /* The last of them, or "". */

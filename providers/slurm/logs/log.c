@@ -1,4 +1,4 @@
-/* Follows the controller's lines; see log_state.h. */
+/* Follows the controller's lines; see state.h. */
 #include "base/hostlist.h"
 #include "providers/slurm/logs/state.h"
 

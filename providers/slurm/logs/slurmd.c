@@ -45,15 +45,6 @@ void slurmd_forget(struct slurm_log *log)
     map_done(&log->daemons, daemon_free);
 }
 
-static struct daemon *daemon_of(struct slurm_log *log, const struct log_line *line)
-{
-    const char *key = LOG_ORIGIN(line);
-    struct daemon *daemon = map_get(&log->daemons, key);
-    if (!daemon)
-        map_put(&log->daemons, key, daemon = NEW(struct daemon));
-    return daemon;
-}
-
 static void restart(struct daemon *daemon, int64_t at_usec)
 {
     free(daemon->up_line);
@@ -130,7 +121,7 @@ static void take_job(struct slurm_log *log, struct daemon *daemon, const struct 
 
 void slurmd_take(struct slurm_log *log, const struct log_line *line)
 {
-    struct daemon *daemon = daemon_of(log, line);
+    struct daemon *daemon = map_ensure(&log->daemons, LOG_ORIGIN(line), sizeof *daemon);
     struct boot *boot = &daemon->boot;
     int64_t age = line->at_usec - boot->started_usec;
     switch (line->kind) {

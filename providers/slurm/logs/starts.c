@@ -1,4 +1,5 @@
 /* Makes a start when an attempt ends, if the job had waited for a node to come up. */
+#include "base/array.h"
 #include "base/hostlist.h"
 #include "providers/slurm/logs/state.h"
 
@@ -9,12 +10,8 @@
 
 struct log_node *slurm_node(struct slurm_log *log, const char *name)
 {
-    struct log_node *node = map_get(&log->nodes, name);
-    if (!node) {
-        node = NEW(struct log_node);
-        node->name = xstrdup(name);
-        map_put(&log->nodes, name, node);
-    }
+    struct log_node *node = map_ensure(&log->nodes, name, sizeof *node);
+    node->name = node->name ?: xstrdup(name);
     return node;
 }
 
@@ -47,9 +44,7 @@ struct seen_start *slurm_add_start(struct slurm_log *log, uint64_t id)
     snprintf(name, sizeof name, "%" PRIu64, id);
     struct seen_start *start = analysis_add_start(log->analysis, name);
     start->cluster = xstrdup(log->cluster);
-    if (log->start_count % 4096 == 0)
-        log->starts = xreallocarray(log->starts, log->start_count + 4096, sizeof *log->starts);
-    return log->starts[log->start_count++] = start;
+    return *APPEND(log->starts, log->start_count) = start;
 }
 
 static char *copy_field(const char *text, struct log_field field)

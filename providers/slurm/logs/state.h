@@ -1,9 +1,9 @@
 /* What the files that read Slurm's logs share.
  *
- * log_rules.c knows the messages. log.c follows each job from its allocation to its release, and
- * makes a start of those that waited for a node. log_slurmd.c follows the nodes' own logs, and at
- * the end adds to those starts, or makes others where the controller's log is missing. log_pass.c
- * and log_trouble.c make the findings. */
+ * rules.c knows the messages. log.c follows each job from its allocation to its release, and
+ * makes a start of those that waited for a node. slurmd.c follows the nodes' own logs, and at
+ * the end adds to those starts, or makes others where the controller's log is missing. pass.c
+ * and trouble.c make the findings. */
 #pragma once
 
 #include <sys/queue.h>
@@ -14,7 +14,7 @@
 /* A longer wait than two passes was for something else. */
 #define PASS_WAIT_LIMIT_USEC (2 * PASS_USEC + 5 * USEC_PER_SEC)
 
-/* The fields that each captures are in log_rules.c. */
+/* The fields that each captures are in rules.c. */
 enum slurm_kind {
     /* These say nothing without their time. */
     SLURM_SUBMITTED = 1,
@@ -186,11 +186,11 @@ struct slurm_log {
     int64_t skewed_usec, encoded_usec, skew_usec;
 };
 
-/* log_rules.c */
+/* rules.c */
 bool slurm_recognise(struct log_line *line);
 bool slurm_tells_time(const struct log_line *line, int64_t *ret_usec, int64_t *ret_offset_usec);
 
-/* log_jobs.c */
+/* jobs.c */
 void job_table_init(struct job_table *table);
 void job_table_clear(struct job_table *table);
 void job_table_done(struct job_table *table);
@@ -206,7 +206,7 @@ void job_table_submit(struct job_table *table, uint64_t id, int64_t at_usec);
 int64_t job_table_submitted(const struct job_table *table, uint64_t id);
 void job_clear_attempt(struct log_job *job);
 
-/* log_starts.c */
+/* starts.c */
 struct log_node *slurm_node(struct slurm_log *log, const char *name);
 /* The node of a host's name, which may have a domain; NULL if the controller never named it. */
 struct log_node *slurm_find_node(const struct slurm_log *log, const char *host);
@@ -217,7 +217,7 @@ void slurm_release(struct slurm_log *log, const struct log_line *line, const str
 void slurm_give_up(struct slurm_log *log, struct log_job *job, enum seen_outcome outcome,
                    struct log_node *node, const char *reason);
 
-/* log_slurmd.c */
+/* slurmd.c */
 void slurmd_take(struct slurm_log *log, const struct log_line *line);
 void slurmd_forget(struct slurm_log *log);
 /* Adds what the nodes logged to the controller's starts. */
@@ -225,17 +225,17 @@ void slurmd_join(struct slurm_log *log);
 /* Makes starts of the rest. Returns whether their rhythm alone shows the pass. */
 bool slurmd_finish(struct slurm_log *log);
 
-/* log_pass.c */
+/* pass.c */
 void pass_seen(struct passes *passes, int64_t at_usec);
 void pass_finish(struct slurm_log *log, bool inferred);
 
-/* log_trouble.c */
+/* trouble.c */
 void trouble_take(struct slurm_log *log, const struct log_line *line);
 void trouble_check_wake(struct slurm_log *log, const struct log_job *job,
                         const struct log_node *node);
 void trouble_finish(struct slurm_log *log);
 
-/* log_churn.c */
+/* churn.c */
 void churn_take(struct slurm_log *log, const struct log_line *line, const struct log_job *victim);
 void churn_explain(struct log_job *job, const struct log_line *line);
 /* The job started, or is forgotten. */
