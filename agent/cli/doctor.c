@@ -3,7 +3,6 @@
 #include "cli/cli.h"
 #include "cli/providers.h"
 #include "doctor/examine.h"
-#include "doctor/node.h"
 #include "node/checks/check.h"
 
 struct request {

@@ -4,10 +4,10 @@
 #include <systemd/sd-daemon.h>
 
 #include "cli/cli.h"
-#include "cli/power_providers.h"
 #include "cli/providers.h"
 #include "hub/control/daemon.h"
 #include "hub/control/metrics.h"
+#include "hub/power/power.h"
 #include "hub/power/programs.h"
 #include "hub/scheduler/cycle.h"
 #include "io/log.h"
@@ -16,6 +16,20 @@
  * descriptor when they start, so the limit that children inherit must stay modest. */
 #define OPEN_FILES_WANTED 32768
 #define DESCRIPTORS_EXPECTED 4000
+
+/* With the cloud that [power] provider names, unless that is exec. */
+static int create_power(struct hub *hub, void **ret, struct error *err)
+{
+    struct power_config power;
+    const struct provider *provider;
+    int r = power_config_read(hub->config, &power, err);
+    if (r < 0 || !power_names_cloud(&power) ||
+        (r = provider_find(hub->config, PROVIDER_POWER, power.provider, &provider, err)) < 0)
+        return r;
+    return power_create(hub, provider->power, ret, err);
+}
+
+static const struct hub_module power_module = POWER_MODULE(create_power);
 
 static const struct hub_module *const modules[] = {
     &power_programs_module, &power_module, &cycle_module, &metrics_module, NULL,

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/hostlist.h"
 #include "cli/cli.h"
-#include "cli/power_providers.h"
+#include "cli/power_dry_run.h"
 #include "cli/providers.h"
 #include "config/hub.h"
 #include "hub/power/disk.h"

@@ -1,5 +1,5 @@
 /* --dry-run with a cloud provider: the hub's own planning, on a fleet that lasts for one step. */
-#include "cli/power_providers.h"
+#include "cli/power_dry_run.h"
 #include "cli/providers.h"
 #include "hub/power/power.h"
 #include "io/log.h"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "api/doctor.h"
+#include "node/settings.h"
 
 /* The configuration file's mode, and the cluster key. */
 void examine_files(struct doctor *doctor);
@@ -13,6 +14,9 @@ int examine_challenge(const struct address *hub, struct error *err);
 void examine_hub_begin(struct doctor *doctor);
 /* After the scheduler's examination, which names the hub's user. */
 void examine_hub(struct doctor *doctor);
+
+/* The metadata server, the hubs, and what the agent starts. */
+void examine_node(struct doctor *doctor, const struct node_settings *settings);
 
 /* Returns the exit code. */
 int examine_print(const struct doctor *doctor, bool as_json, FILE *out);

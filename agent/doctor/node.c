@@ -1,5 +1,3 @@
-#include "doctor/node.h"
-
 #include <glob.h>
 
 #include "base/file.h"

@@ -1,6 +1,5 @@
-#include "providers/exec/doctor.h"
-
 #include "api/power.h"
+#include "providers/exec/exec.h"
 
 static void examine(struct doctor *doctor, const char *key, const struct strv *command,
                     const char *cost)

@@ -2,7 +2,7 @@
  * process's environment, input and process group, and with its output passed on. */
 #pragma once
 
-#include "base/error.h"
+#include "api/doctor.h"
 
 struct exec_result {
     int wait_status; /* as from waitpid */
@@ -18,3 +18,6 @@ void exec_run(const char *const *argv, void *(*alongside)(void *arg), void *arg,
 /* The exit code that tells the caller how the program ended. If a signal ended it, the same signal
  * ends this process. */
 int exec_pass_on(const struct exec_result *result);
+
+/* Examines those programs. */
+extern const struct doctor_provider exec_doctor;

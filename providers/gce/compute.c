@@ -1,5 +1,5 @@
-#include "providers/gce/compute.h"
-
+/* The power provider for Google Compute Engine. */
+#include "providers/gce/gce.h"
 #include "providers/gce/task.h"
 
 static void gce_destroy(void *self)

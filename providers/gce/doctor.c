@@ -1,8 +1,6 @@
 /* Whether the hub could work with this configuration. It only reads, and blocks within the
  * deadlines of the calls. */
-#include "providers/gce/doctor.h"
-
-#include "providers/gce/compute.h"
+#include "providers/gce/gce.h"
 #include "providers/gce/task.h"
 
 #define COST_OF_NO_API "No VM is started or deleted."

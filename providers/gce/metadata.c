@@ -1,6 +1,6 @@
-#include "providers/gce/metadata.h"
-
+/* GCE as its VMs see it. */
 #include "base/json.h"
+#include "providers/gce/gce.h"
 
 #define ROOT "/computeMetadata/v1/"
 #define WAIT_QUERY "?wait_for_change=true&timeout_sec=60&last_etag="

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "providers/htcondor/log.h"
+#include "providers/htcondor/htcondor.h"
 
 enum condor_kind {
     CONDOR_MASTER_STARTING = 1,

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "providers/pbs/log.h"
+#include "providers/pbs/pbs.h"
 
 enum pbs_kind {
     PBS_LOG_OPENED = 1,

@@ -1,6 +1,7 @@
 /* OpenPBS, through its own commands and MoM's log. */
 #pragma once
 
+#include "api/dialect.h"
 #include "api/doctor.h"
 #include "api/runner.h"
 
@@ -23,6 +24,8 @@ struct pbs {
 extern const struct config_section pbs_section;
 extern const struct scheduler pbs_scheduler;
 extern const struct doctor_provider pbs_doctor;
+/* The logs of its server, scheduler and MoM. */
+extern const struct dialect pbs_dialect;
 
 /* loop may be NULL. */
 int pbs_open(sd_event *loop, struct config *config, struct pbs **ret, struct error *err);

@@ -2,7 +2,7 @@
  * JSON. The lines are "describe", "find HOSTLIST" and "address NAMES ADDRESSES". */
 #include "base/hostlist.h"
 #include "base/json.h"
-#include "providers/slurm/hub/scheduler.h"
+#include "providers/slurm/slurm.h"
 
 static void on_facts(const struct scheduler_facts *facts, void *answer)
 {

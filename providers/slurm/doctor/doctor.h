@@ -1,12 +1,8 @@
-/* The doctor's examination of Slurm. */
+/* What the files of the doctor's examination of Slurm share. */
 #pragma once
 
-#include "api/doctor.h"
 #include "providers/slurm/settings.h"
-
-extern const struct doctor_provider slurm_doctor;
-
-/* The rest is shared by the files of this folder. */
+#include "providers/slurm/slurm.h"
 
 /* Slurm's configuration: what slurmctld runs with, or else what the file says. */
 struct slurm_view {

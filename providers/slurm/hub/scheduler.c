@@ -1,8 +1,8 @@
-#include "providers/slurm/hub/scheduler.h"
-
+/* Slurm as the hub sees it. */
 #include "base/hostlist.h"
 #include "providers/slurm/hub/commands.h"
 #include "providers/slurm/hub/output.h"
+#include "providers/slurm/slurm.h"
 
 /* With more ids than this, listing every job is no slower, and the command line stays short. */
 #define IDS_LIMIT 500

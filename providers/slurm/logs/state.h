@@ -8,7 +8,7 @@
 
 #include <sys/queue.h>
 
-#include "providers/slurm/logs/log.h"
+#include "providers/slurm/slurm.h"
 
 #define PASS_USEC (30 * USEC_PER_SEC)
 /* A longer wait than two passes was for something else. */

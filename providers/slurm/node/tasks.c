@@ -1,7 +1,7 @@
 /* slurmstepd makes a socket NODE_JOB.STEP[.COMPONENT] in SlurmdSpoolDir as each step starts, which
  * shows a job's first task with no change to Slurm's configuration. The default directory is
  * watched until a fork has found the real one, since slurm.conf may be slow, or not fetched yet. */
-#include "providers/slurm/node/tasks.h"
+#include "providers/slurm/slurm.h"
 
 #include <sys/stat.h>
 

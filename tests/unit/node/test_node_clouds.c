@@ -2,7 +2,7 @@
 #include "node/metadata.h"
 #include "providers/azure/metadata.h"
 #include "providers/ec2/metadata.h"
-#include "providers/gce/metadata.h"
+#include "providers/gce/gce.h"
 #include "support.h"
 
 #define NOW_USEC (INT64_C(1767323045) * USEC_PER_SEC) /* 2026-01-02 03:04:05 UTC */

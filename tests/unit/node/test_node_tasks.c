@@ -2,8 +2,8 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "providers/slurm/node/tasks.h"
 #include "providers/slurm/node/tasks_conf.h"
+#include "providers/slurm/slurm.h"
 #include "support.h"
 
 #define BATCH "4294967291"

@@ -1,8 +1,7 @@
-#include "support.h"
-
-#include "providers/gce/compute.h"
+#include "providers/gce/gce.h"
 #include "providers/gce/jwt.h"
 #include "providers/gce/task.h"
+#include "support.h"
 
 #define SET "[gce]\nproject = p1\n[nodeset Big.One]\nnodes = n[1-2]\n"
 #define GOOD SET "template = t1\nzones = us-east1-b\n"

@@ -1,7 +1,6 @@
-#include "support.h"
-
 #include "api/runner.h"
-#include "providers/slurm/hub/scheduler.h"
+#include "providers/slurm/slurm.h"
+#include "support.h"
 
 struct tally {
     unsigned left, succeeded, not_run;

@@ -2,9 +2,9 @@
 
 #include "analyze/analyze.h"
 #include "analyze/line_head.h"
-#include "providers/htcondor/log.h"
-#include "providers/pbs/log.h"
-#include "providers/slurm/logs/log.h"
+#include "providers/htcondor/htcondor.h"
+#include "providers/pbs/pbs.h"
+#include "providers/slurm/slurm.h"
 #include "support.h"
 
 static const struct dialect *const dialects[] = {&slurm_dialect, &htcondor_dialect, &pbs_dialect,

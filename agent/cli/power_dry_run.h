@@ -1,12 +1,7 @@
-/* The clouds in which the hub can make VMs. */
 #pragma once
 
 #include "api/power.h"
-#include "hub/hub.h"
 #include "proto/power.h"
-
-/* With the one that [power] provider names, unless that is exec. */
-extern const struct hub_module power_module;
 
 /* Prints the first requests that the hub would make to the cloud, given the VMs that are there now
  * and a scheduler that agrees. It only reads. -EINVAL is bad configuration. */
