@@ -149,7 +149,10 @@ static void hear_hub(struct model *model, struct node *node, const struct event 
         hear_power_failure(model, node, event, now.usec);
     /* The hub may miss the whole power cycle, and the next VM must not find its name in use. */
     int64_t at_usec = now.usec - (now.wall_usec - event->at_usec);
-    if (event->kind == EVENT_SUSPEND && node->boot && node->boot->admitted_usec < at_usec)
+    bool timed_out = event->kind == EVENT_POWER_FAILED &&
+                     streq(json_get_string(event->data, "class"), "timeout");
+    if ((event->kind == EVENT_SUSPEND || timed_out) && node->boot &&
+        node->boot->admitted_usec < at_usec)
         boot_transition(node->boot, BOOT_ON_NODE_OFF, now.usec);
     if (event->kind == EVENT_RESUME) {
         replace_string(&node->failure, NULL);

@@ -48,6 +48,13 @@ static bool notice_stands(const struct node *node, int64_t now_usec)
             now_usec - incident->given_usec < FIRST_HAND_USEC);
 }
 
+/* A VM that was being removed can still fail its boot, while its successor starts. */
+static bool vm_has_gone(const struct node *node)
+{
+    return node->gone_usec > node->boot->admitted_usec && node->gone_instance &&
+           streq(node->gone_instance, node->boot->instance_id);
+}
+
 static bool failure_stands(const struct node *node, int64_t now_usec)
 {
     const struct incident *incident = &node->incident;
@@ -64,7 +71,7 @@ static bool failure_stands(const struct node *node, int64_t now_usec)
     case INCIDENT_PROGRAM:
         return booting && !node_live_boot(node);
     case INCIDENT_BOOT: /* a node that answers the scheduler is up, whatever some agent says */
-        return !boot_is_outlived(boot) && (booting || node->silent);
+        return !boot_is_outlived(boot) && !vm_has_gone(node) && (booting || node->silent);
     case INCIDENT_LOST:
         return booting && boot->heard_usec < incident->heard_usec;
     default:
@@ -97,7 +104,7 @@ static bool agent_confirms(const struct node *node, int64_t now_usec)
         return false;
     return node->boot->caught_up_usec >= MAX(incident->due_usec, incident->heard_usec) &&
            (now_usec <= incident->deadline_usec || boot_has_shut_down(node->boot) ||
-            (node->silent && node->power == NODE_UP));
+            (incident->preemption && node->silent && node->power == NODE_UP));
 }
 
 /* Someone else's drain or down is never changed. The scheduler's own, at a registration, is. */
