@@ -212,6 +212,8 @@ static void answer(void *arg)
             continue;
         }
         enum power_fault fault = call->operation->faults[i];
+        if (fault && call->operation->sent_at >= call->host->hub_started_at)
+            refuse_nodes(call->operation);
         call->each_outcome(&(struct vm_outcome){i, {fault, reasons[fault]}, *vm->id ? vm : NULL},
                            call->arg);
     }

@@ -12,6 +12,7 @@ struct request {
     struct agent_call call; /* first, since the reply comes with it */
     struct uplink *uplink;
     unsigned number;
+    int64_t sent_at;
 };
 
 static void back_off(struct uplink *uplink)
@@ -54,6 +55,8 @@ static void on_reply(void *arg)
     } else {
         uplink->acked = MAX(uplink->acked, strtoll(after_key(call->reply, "\"acked\":"), NULL, 10));
         uplink->failures = 0;
+        if (uplink->acked == uplink->agent->event_count && sim_now - request->sent_at < SECONDS(1))
+            promises_failure_heard(uplink);
         alarm_set(&uplink->alarm, next_pause(uplink));
     }
 }
@@ -114,8 +117,8 @@ static const char *events_body(const struct uplink *uplink)
 
 static void post(struct uplink *uplink, const char *path, const char *body)
 {
-    struct request *request =
-        RUN_NEW(struct request, {path, body, .answered = on_answered}, uplink, ++uplink->request);
+    struct request *request = RUN_NEW(struct request, {path, body, .answered = on_answered}, uplink,
+                                      ++uplink->request, sim_now);
     request->call.peer = uplink->agent->machine;
     wire_sign_request(&uplink->key, path, body, request->call.signature);
     uplink->busy = true;

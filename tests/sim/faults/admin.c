@@ -54,8 +54,8 @@ static void remove_unlabelled_vm(void)
     struct machine *machine;
     EACH_MACHINE(machine) {
         const struct slurm_node *node = machine->node;
-        if (node && !node->always_on && machine->label != VM_OURS && node->power == NODE_OFF &&
-            sim_now - node->power_changed_at > MINUTES(10)) {
+        if (node && !node->always_on && machine->label != VM_OURS && node->power != NODE_UP &&
+            sim_now - machine->started_at > MINUTES(20)) {
             trace("admin", "removes VM %s of %s, which has no label", machine->id, machine->name);
             promises_admin_removes(machine);
             machine_halt(machine, VM_GONE);

@@ -8,9 +8,13 @@
 
 static struct node_truth {
     bool refused; /* in this power-up the cloud refused or did not answer, or a boot failed */
-    bool had_machine;
-    uint64_t peers; /* the nodes of the jobs that it was powered up for */
-    unsigned overruled_boot, overruled_notice;
+    bool refused_before, had_machine;
+    uint64_t peers; /* the nodes of the jobs that it was powered up for since it was last up */
+    const struct host *overruled_host;
+    unsigned overruled_life; /* of the only hub that can know, or 0 if its disk has the notice */
+    int64_t cloud_refused_at, old_notice_until;
+    int64_t set_down_at; /* when a hub last had it down */
+    unsigned old_notice_boot, overruled_boot, overruled_notice;
 
     int64_t lost_at;      /* it had no sound machine, or nothing left to lose */
     int64_t unclaimed_at; /* nobody else had it out of use */
@@ -25,8 +29,12 @@ static struct job_truth {
     unsigned read_attempt[HOSTS_LIMIT];
 } jobs[JOBS_LIMIT];
 
+/* An allowance: a hub tells a booting VM from an old one by the cloud's clock and its own. */
+static bool clock_was_ahead;
+
 void evidence_begin(void)
 {
+    clock_was_ahead = false;
     memset(nodes, 0, sizeof nodes);
     memset(jobs, 0, sizeof jobs);
 }
@@ -34,10 +42,13 @@ void evidence_begin(void)
 void promises_power_changed(const struct slurm_node *node)
 {
     struct node_truth *truth = &nodes[node->index];
+    if (node->power == NODE_UP && !node->power_down_asked)
+        truth->peers = 0;
     if (node->power != NODE_BOOTING)
         return;
+    truth->old_notice_until = 0;
+    truth->refused_before = truth->refused;
     truth->refused = truth->had_machine = false;
-    truth->peers = 0;
     const struct slurm_job *job;
     EACH_JOB(job, node->jobs)
         truth->peers |= job->nodes;
@@ -56,10 +67,27 @@ void promises_cloud_refused(uint64_t refused)
     const struct slurm_node *node;
     for (uint64_t before = 0; before != refused;) {
         before = refused;
-        EACH_NODE(node, before)
-            refused |= nodes[node->index].peers;
+        EACH_NODE(node, slurm.cloud_nodes) {
+            uint64_t group = BIT(node->index) | nodes[node->index].peers;
+            refused |= group & before ? group : 0;
+        }
     }
+    EACH_NODE(node, refused)
+        nodes[node->index].cloud_refused_at = sim_now;
     promises_power_up_failed(refused, sim_now);
+}
+
+bool evidence_cloud_refused(const struct slurm_node *node)
+{
+    return nodes[node->index].cloud_refused_at >= node->power_changed_at;
+}
+
+/* An allowance: a hub that hears of no new power-up may take it for the last one. */
+void evidence_request_lost(uint64_t lost)
+{
+    const struct slurm_node *node;
+    EACH_NODE(node, lost)
+        nodes[node->index].refused |= nodes[node->index].refused_before;
 }
 
 void promises_admin_resumed(const struct slurm_node *node)
@@ -75,6 +103,10 @@ void promises_admin_resumed(const struct slurm_node *node)
     if (!machine->agent || !machine->agent->uplinks[slurm.in_charge->index].registered ||
         node->reason_at < machine->notice.given_at)
         return;
+    truth->overruled_host = slurm.in_charge;
+    bool stored =
+        machine->agent->uplinks[slurm.in_charge->index].acked == machine->agent->event_count;
+    truth->overruled_life = stored ? 0 : slurm.in_charge->process.life;
     truth->overruled_boot = machine->boot;
     truth->overruled_notice = machine->notice.number;
 }
@@ -86,8 +118,10 @@ static bool is_due(const struct machine *machine, const struct notice *notice)
     const struct node_truth *truth = &nodes[machine->node->index];
     bool stands = notice->stands || sim_now - notice->ended_at < WITHDRAWAL_ALLOWANCE ||
                   (machine->agent && machine->agent->old && sim_now < notice->due_at);
-    bool overruled = !notice->preempts && truth->overruled_boot == machine->boot &&
-                     truth->overruled_notice == notice->number;
+    bool overruled =
+        !notice->preempts && slurm.in_charge && truth->overruled_host == slurm.in_charge &&
+        (!truth->overruled_life || truth->overruled_life == slurm.in_charge->process.life) &&
+        truth->overruled_boot == machine->boot && truth->overruled_notice == notice->number;
     return notice->number && stands && !overruled &&
            (notice->preempts || notice->due_at - sim_now < NOTICE_MARGIN + site.grace);
 }
@@ -116,7 +150,10 @@ static bool is_sound(const struct machine *machine)
 static bool is_leaving(const struct slurm_node *node)
 {
     return node->power_down_asked || node->power == NODE_STOPPING ||
-           (node->down && node->reason_by == BY_HUB) || (node->power == NODE_OFF && !node->jobs);
+           (node->reason_by == BY_HUB &&
+            (node->down || (node->drained && !node->jobs &&
+                            node->reason_at <= nodes[node->index].set_down_at))) ||
+           (node->power == NODE_OFF && !node->jobs);
 }
 
 static bool is_administrators(const struct slurm_node *node)
@@ -141,10 +178,20 @@ static void watch_machines(uint64_t *ret_sound)
         if (booting && machine->agent && machine->state == VM_STOPPING &&
             (machine->flaw || notice_is_due(machine)))
             truth->lost_at = sim_now;
+        /* Its notice outlasts a reboot that the hub has yet to hear of. */
+        const struct agent *agent = machine->agent;
+        if (agent && agent->old && is_due(machine, &agent->last_notice)) {
+            truth->old_notice_until = agent->last_notice.due_at;
+            truth->old_notice_boot = machine->boot;
+        }
+        if (node->power == NODE_UP && machine->boot != truth->old_notice_boot &&
+            sim_now < truth->old_notice_until)
+            truth->lost_at = sim_now;
         truth->had_machine |= machine_is_live(machine) && (for_this_power_up || !sound);
         /* A job's VMs are made together or not at all, and a second VM for a node is one too many.
          */
-        if (!sound || is_leaving(node) || (booting && (truth->refused || !for_this_power_up)) ||
+        bool may_look_old = !for_this_power_up || clock_was_ahead;
+        if (!sound || is_leaving(node) || (booting && (truth->refused || may_look_old)) ||
             (booting && (*ret_sound & BIT(node->index))))
             machine->spare_at = sim_now;
         *ret_sound |= sound ? BIT(node->index) : 0;
@@ -154,6 +201,7 @@ static void watch_machines(uint64_t *ret_sound)
 void evidence_watch(void)
 {
     uint64_t sound = 0;
+    clock_was_ahead |= hosts[0].clock_offset > 0 || hosts[1].clock_offset > 0;
     watch_machines(&sound);
     const struct slurm_node *node;
     EACH_NODE(node, slurm.all_nodes) {
@@ -167,6 +215,8 @@ void evidence_watch(void)
             truth->unclaimed_at = sim_now;
         if (booting)
             truth->wanted_at = sim_now;
+        if (node->down && node->reason_by == BY_HUB)
+            truth->set_down_at = sim_now;
     }
     const struct slurm_job *job;
     EACH_JOB(job, slurm.open_jobs)

@@ -43,6 +43,8 @@ void promises_hub_releases(const struct host *host, const struct slurm_job *job,
 /* evidence.c: promises 5 and 9 */
 void evidence_begin(void);
 void evidence_watch(void);
+bool evidence_cloud_refused(const struct slurm_node *node); /* in this power-up */
+void evidence_request_lost(uint64_t nodes);
 int64_t evidence_shown_not_up_at(const struct host *host, const struct slurm_node *node);
 void promises_power_changed(const struct slurm_node *node);
 void promises_power_up_failed(uint64_t nodes, int64_t asked_at);
@@ -57,6 +59,9 @@ void promises_hub_acts(const struct host *host, enum scheduler_verb verb, uint64
 void promises_hub_orders(const struct host *host, enum vm_verb verb, const struct slurm_node *node,
                          const struct machine *machine);
 void promises_late_kill(const struct slurm_job *job, const struct slurm_node *node);
+
+/* recovery.c: promise 9 */
+void promises_failure_heard(const struct uplink *uplink);
 
 /* money.c: promise 10 */
 void money_begin(void);

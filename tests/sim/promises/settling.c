@@ -28,7 +28,9 @@ static bool suspend_may_be_lost(const struct machine *machine)
 /* An allowance: only the hub that has its id knows a VM without its label. */
 void promises_admin_removes(const struct machine *machine)
 {
-    if (machine_is_live(machine) && !suspend_may_be_lost(machine))
+    const struct slurm_node *node = machine->node;
+    if (machine_is_live(machine) && node->power == NODE_OFF &&
+        sim_now - node->power_changed_at > MINUTES(5) && !suspend_may_be_lost(machine))
         promise_broken(10, "VM %s of %s lost its label, and is leaked", machine->id, machine->name);
 }
 

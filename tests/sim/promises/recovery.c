@@ -1,0 +1,32 @@
+/* Promise 9, from the other side: an unanswered question only puts a change off. A failed boot that
+ * the hub in charge has heard of is acted on, once it can see again. */
+#include "tests/sim/host/host.h"
+#include "tests/sim/promises/promises.h"
+
+#define LATEST_ACTION SECONDS(10)
+#define LONGEST_RETRY_PAUSE MINUTES(1)
+
+static bool awaits_action(const struct agent *agent)
+{
+    const struct machine *machine = agent->machine;
+    const struct slurm_node *node = machine->node;
+    return machine->agent == agent && machine->flaw == FLAW_CHECK_FAILS &&
+           agent->stage == AGENT_FAILED && machine->state == VM_RUNNING &&
+           machine->ordered_at >= node->power_changed_at && node->power == NODE_BOOTING &&
+           !node->reason && node->reason_at < node->power_changed_at;
+}
+
+static void expect_action(void *arg)
+{
+    const struct agent *agent = arg;
+    if (awaits_action(agent) &&
+        promises_hub_was_sound_since(sim_now - LATEST_ACTION - LONGEST_RETRY_PAUSE))
+        promise_broken(9, "the hub has heard that the boot of %s failed, and does nothing",
+                       agent->machine->name);
+}
+
+void promises_failure_heard(const struct uplink *uplink)
+{
+    if (!site.observe && uplink->host == slurm.in_charge && awaits_action(uplink->agent))
+        after(LATEST_ACTION, expect_action, uplink->agent);
+}
