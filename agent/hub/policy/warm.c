@@ -58,6 +58,9 @@ struct sample {
 struct rise {
     int64_t at_usec;
     unsigned demand, jobs;
+    /* How many rises back the last one that was no lower is, and how many ahead the next higher
+     * one is; 0 for none. Scoring needs only those that pass all before them. */
+    uint32_t to_no_lower, to_higher;
 };
 
 struct warm {
@@ -125,6 +128,21 @@ static void note_event(struct warm *warm, int64_t now_usec, const struct warm_jo
     warm->event_was_end = is_end;
 }
 
+static void add_rise(struct warm *warm, int64_t now_usec, unsigned demand)
+{
+    uint64_t number = warm->rises_seen++;
+    uint32_t back = number > 0;
+    while (back && back < RISE_LIMIT) {
+        struct rise *earlier = &warm->rises[(number - back) % RISE_LIMIT];
+        if (earlier->demand >= demand)
+            break;
+        earlier->to_higher = back;
+        back = earlier->to_no_lower ? back + earlier->to_no_lower : 0;
+    }
+    warm->rises[number % RISE_LIMIT] =
+        (struct rise){now_usec, demand, 1, back < RISE_LIMIT ? back : 0, 0};
+}
+
 void warm_job_began(struct warm *warm, int64_t now_usec, const struct warm_job *job, unsigned added,
                     unsigned demand)
 {
@@ -133,7 +151,7 @@ void warm_job_began(struct warm *warm, int64_t now_usec, const struct warm_job *
     warm->added_nodes += added;
     struct rise *last = &warm->rises[(warm->rises_seen - 1) % RISE_LIMIT];
     if (added)
-        warm->rises[warm->rises_seen++ % RISE_LIMIT] = (struct rise){now_usec, demand, 1};
+        add_rise(warm, now_usec, demand);
     else if (last->at_usec == now_usec)
         last->jobs++; /* it shares that node, and so its wait */
 }
@@ -196,9 +214,10 @@ static void score(const struct warm *warm, const struct sample *sample, union cu
 
     /* First each depth gets only what it adds to the one below. */
     unsigned top = 0, k = 1;
-    for (uint64_t i = MAX(sample->first_rise, warm->rises_seen - MIN(warm->rises_seen, RISE_LIMIT));
-         i < warm->rises_seen && k < DEPTHS; i++) {
-        const struct rise *rise = &warm->rises[i % RISE_LIMIT];
+    uint64_t next = MAX(sample->first_rise, warm->rises_seen - MIN(warm->rises_seen, RISE_LIMIT));
+    while (next < warm->rises_seen && k < DEPTHS) {
+        const struct rise *rise = &warm->rises[next % RISE_LIMIT];
+        next = rise->to_higher ? next + rise->to_higher : UINT64_MAX;
         if (rise->at_usec - sample->at_usec > LONG_HORIZON * warm->settings.boot_usec)
             break;
         if (rise->demand <= sample->demand + top)

@@ -24,13 +24,8 @@ struct job {
     int64_t submitted_usec, stalled_usec, start_usec;
     int64_t run_usec; /* WARM_NEVER until it is known */
     uint32_t tag, nodes, cpus;
-    uint32_t shares; /* the first, or NONE while it is queued */
-    uint32_t next;   /* in the queue, or among the unused */
-};
-
-/* A job's part of one node. */
-struct share {
-    uint32_t node, next;
+    uint32_t next;  /* in the queue, or among the unused */
+    uint32_t *held; /* its nodes; NULL unless it is allocated */
 };
 
 struct warm_pool {
@@ -43,8 +38,7 @@ struct warm_pool {
     uint32_t *shared_counts; /* by free CPUs */
 
     struct job *jobs;
-    struct share *shares;
-    uint32_t job_count, share_count, unused_job, unused_share;
+    uint32_t job_count, unused_job;
     uint32_t first_queued, last_queued;
     struct heap ends; /* the tag in the upper half, and the job in the lower */
 
@@ -113,7 +107,6 @@ struct warm_pool *warm_pool_new(const struct warm_pool_settings *settings, int64
         .off.words = memset(xcalloc(words, sizeof(uint64_t)), 0xff, words * sizeof(uint64_t)),
         .shared_counts = xcalloc(settings->node_cpus, sizeof *pool->shared_counts),
         .unused_job = NONE,
-        .unused_share = NONE,
         .first_queued = NONE,
     };
     for (unsigned list = 0; list < lists; list++) {
@@ -129,8 +122,9 @@ void warm_pool_free(struct warm_pool *pool)
     free(pool->idle.words);
     free(pool->off.words);
     free(pool->shared_counts);
+    for (uint32_t job = 0; job < pool->job_count; job++)
+        free(pool->jobs[job].held);
     free(pool->jobs);
-    free(pool->shares);
     heap_done(&pool->ends);
     free(pool);
 }
@@ -251,7 +245,6 @@ uint32_t warm_pool_submit(struct warm_pool *pool, int64_t at_usec, uint32_t tag,
                                    .tag = tag,
                                    .nodes = MIN(nodes, pool->settings.max_nodes),
                                    .cpus = MIN(cpus, pool->settings.node_cpus),
-                                   .shares = NONE,
                                    .next = NONE};
     *(pool->first_queued == NONE ? &pool->first_queued : &pool->jobs[pool->last_queued].next) = job;
     return pool->last_queued = job;
@@ -260,7 +253,7 @@ uint32_t warm_pool_submit(struct warm_pool *pool, int64_t at_usec, uint32_t tag,
 static void schedule_end(struct warm_pool *pool, uint32_t number)
 {
     const struct job *job = &pool->jobs[number];
-    if (job->shares != NONE && job->run_usec != WARM_NEVER)
+    if (job->held && job->run_usec != WARM_NEVER)
         heap_push(&pool->ends, MAX(job->start_usec + job->run_usec, pool->state.now_usec),
                   (uint64_t)job->tag << 32 | number);
 }
@@ -269,19 +262,6 @@ void warm_pool_set_run(struct warm_pool *pool, uint32_t job, int64_t run_usec)
 {
     pool->jobs[job].run_usec = run_usec;
     schedule_end(pool, job);
-}
-
-static void add_share(struct warm_pool *pool, struct job *job, uint32_t node)
-{
-    uint32_t share = pool->unused_share;
-    if (share == NONE) {
-        pool->shares = array_grow(pool->shares, pool->share_count, sizeof *pool->shares);
-        share = pool->share_count++;
-    } else {
-        pool->unused_share = pool->shares[share].next;
-    }
-    pool->shares[share] = (struct share){node, job->shares};
-    job->shares = share;
 }
 
 static uint32_t unlist_shared(struct warm_pool *pool, uint32_t node)
@@ -300,14 +280,14 @@ static void list_if_shared(struct warm_pool *pool, uint32_t node)
 }
 
 /* The fullest nodes that have room come first. */
-static void take_shared(struct warm_pool *pool, struct job *job, unsigned count)
+static void take_shared(struct warm_pool *pool, unsigned cpus, uint32_t *held, unsigned count)
 {
-    for (unsigned free_cpus = job->cpus; count; free_cpus++)
+    for (unsigned free_cpus = cpus; count; free_cpus++)
         for (; count && pool->shared_counts[free_cpus]; count--)
-            add_share(pool, job, unlist_shared(pool, list_first(pool, SHARED + free_cpus)));
+            *held++ = unlist_shared(pool, list_first(pool, SHARED + free_cpus));
 }
 
-static void take_unused(struct warm_pool *pool, struct job *job, unsigned count)
+static void take_unused(struct warm_pool *pool, uint32_t *held, unsigned count)
 {
     struct warm_pool_state *state = &pool->state;
     for (state->demand += count; count; count--) {
@@ -316,7 +296,7 @@ static void take_unused(struct warm_pool *pool, struct job *job, unsigned count)
                                          : power_on(pool);
         pool->nodes[node].free_cpus = pool->settings.node_cpus;
         pool->nodes[node].runs_from_usec = WARM_NEVER;
-        add_share(pool, job, node);
+        *held++ = node;
     }
 }
 
@@ -324,17 +304,17 @@ static void take_unused(struct warm_pool *pool, struct job *job, unsigned count)
 static int64_t occupy(struct warm_pool *pool, const struct job *job)
 {
     int64_t now = pool->state.now_usec, start = now, unused_usec = 0;
-    for (uint32_t at = job->shares; at != NONE; at = pool->shares[at].next)
-        start = MAX(start, pool->nodes[pool->shares[at].node].at_usec);
-    for (uint32_t at = job->shares; at != NONE; at = pool->shares[at].next) {
-        struct node *node = &pool->nodes[pool->shares[at].node];
+    for (uint32_t i = job->nodes; i--;)
+        start = MAX(start, pool->nodes[job->held[i]].at_usec);
+    for (uint32_t i = job->nodes; i--;) {
+        struct node *node = &pool->nodes[job->held[i]];
         if (start < node->runs_from_usec) {
             unused_usec +=
                 start - (node->runs_from_usec == WARM_NEVER ? now : node->runs_from_usec);
             node->runs_from_usec = start;
         }
         node->free_cpus -= job->cpus;
-        list_if_shared(pool, pool->shares[at].node);
+        list_if_shared(pool, job->held[i]);
     }
     pool->state.overhead += (double)unused_usec / USEC_PER_SEC;
     pool->state.busy -= (double)unused_usec / USEC_PER_SEC;
@@ -359,8 +339,9 @@ bool warm_pool_allocate(struct warm_pool *pool, struct warm_allocation *ret)
         return false;
     }
     pool->first_queued = job->next;
-    take_shared(pool, job, job->nodes - added);
-    take_unused(pool, job, added);
+    job->held = must(malloc(job->nodes * sizeof *job->held));
+    take_shared(pool, job->cpus, job->held, job->nodes - added);
+    take_unused(pool, job->held + job->nodes - added, added);
 
     job->start_usec = occupy(pool, job);
     schedule_end(pool, number);
@@ -373,18 +354,17 @@ bool warm_pool_allocate(struct warm_pool *pool, struct warm_allocation *ret)
     return true;
 }
 
-static void leave_node(struct warm_pool *pool, uint32_t index, unsigned cpus)
+/* Returns whether other jobs remain on the node. */
+static bool leave_shared(struct warm_pool *pool, uint32_t index, unsigned cpus)
 {
     struct node *node = &pool->nodes[index];
     if (node->free_cpus)
         unlist_shared(pool, index);
     node->free_cpus += cpus;
-    if (node->free_cpus < pool->settings.node_cpus) {
-        list_if_shared(pool, index);
-        return;
-    }
-    pool->state.demand--;
-    make_idle(pool, index);
+    if (node->free_cpus == pool->settings.node_cpus)
+        return false;
+    list_if_shared(pool, index);
+    return true;
 }
 
 bool warm_pool_end(struct warm_pool *pool, uint32_t *ret_tag)
@@ -393,12 +373,18 @@ bool warm_pool_end(struct warm_pool *pool, uint32_t *ret_tag)
         return false;
     uint32_t number = (uint32_t)heap_pop(&pool->ends);
     struct job *job = &pool->jobs[number];
-    for (uint32_t at = job->shares, next; at != NONE; at = next) {
-        next = pool->shares[at].next;
-        leave_node(pool, pool->shares[at].node, job->cpus);
-        pool->shares[at].next = pool->unused_share;
-        pool->unused_share = at;
+    /* A large pool does not fit in the cache, so ask early for the jobs that end next. */
+    for (size_t i = 0; i < MIN(pool->ends.count, 3); i++)
+        __builtin_prefetch(&pool->jobs[(uint32_t)pool->ends.items[i].number].held);
+    if (pool->ends.count)
+        __builtin_prefetch(pool->jobs[(uint32_t)pool->ends.items[0].number].held);
+    for (uint32_t i = job->nodes; i--;) {
+        if (job->cpus < pool->settings.node_cpus && leave_shared(pool, job->held[i], job->cpus))
+            continue;
+        pool->state.demand--;
+        make_idle(pool, job->held[i]);
     }
+    free(TAKE(job->held));
     job->next = pool->unused_job;
     pool->unused_job = number;
     *ret_tag = job->tag;
