@@ -138,7 +138,8 @@ static unsigned choose_parked(struct study *study)
     const struct plan_options *options = study->plan->options;
     const struct replay_pool *pool = &study->pool->replay;
     const struct past_job *jobs = pool->partition->jobs;
-    double seconds = (double)(jobs[pool->partition->count / 2].arrived - jobs[0].arrived);
+    size_t half = pool->partition->count / 2;
+    double seconds = (double)(jobs[half].arrived - jobs[0].arrived);
     if (!options->parks || options->parked_boot_usec >= pool->settings.boot_usec || seconds <= 0)
         return 0;
     struct scenario scenario = policy_of(options->budget, 0);
@@ -261,8 +262,8 @@ void plan_study(struct plan *plan)
 {
     CLEANUP(freep) struct study *study = NEW(struct study);
     study->plan = plan;
-    double policies =
-        BUDGET_POINTS + (plan->options->parks ? (ARRAY_LEN(parking_shares) + 1) / 2.0 : 0);
+    size_t parking_trials = plan->options->parks ? ARRAY_LEN(parking_shares) + 1 : 0;
+    double policies = BUDGET_POINTS + (double)parking_trials / 2;
     double timers = TIMER_POINTS + TIMER_REFINEMENTS / 2.0 + 4;
     study->work = (double)plan->history->job_count * (timers + LEARNING_WORK * policies);
     for (int i = 0; i < TIMER_POINTS; i++)

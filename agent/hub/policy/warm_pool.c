@@ -339,7 +339,7 @@ bool warm_pool_allocate(struct warm_pool *pool, struct warm_allocation *ret)
         return false;
     }
     pool->first_queued = job->next;
-    job->held = must(malloc(job->nodes * sizeof *job->held));
+    job->held = xreallocarray(NULL, job->nodes, sizeof *job->held);
     take_shared(pool, job->cpus, job->held, job->nodes - added);
     take_unused(pool, job->held + job->nodes - added, added);
 

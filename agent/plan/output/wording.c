@@ -119,6 +119,11 @@ static void add_opening(const struct plan *plan, struct strv *to)
         "the cost is %s.",
         totals_mean_wait(&following[WAY_PLAIN]), totals_mean_wait(&following[WAY_PLAN]),
         AGAINST(plan_cost(plan, &following[WAY_PLAIN]), plan_cost(plan, &following[WAY_PLAN])));
+    const struct totals *plain = &plan->totals[TRIAL_RECORDED][WAY_PLAIN];
+    if (plain->queue > plain->wait)
+        ADD(to,
+            "Jobs also queue %s s on average for a full pool, which only more nodes can shorten.",
+            FORMAT_AMOUNT(plain->queue / (double)plain->jobs));
     if (plan->history->job_count < FEW_JOBS ||
         plan->end_usec - plan->begin_usec < FEW_DAYS * USEC_PER_DAY)
         ADD(to, "This history is short, so trust the figures less. %d days and %s jobs would do.",

@@ -93,7 +93,8 @@ def test_each_partition_is_a_pool_and_queueing_is_shown_apart():
     assert [(pool["name"], pool["max_nodes"]) for pool in result["pools"]] == [("a", 1), ("b", None)]
     assert result["skipped"] == {"too_large": 1} and result["timer"]["mean_wait"] == 80
     assert result["timer"]["mean_queue"] == pytest.approx(1120 / 3, abs=1e-3)
-    assert "queueing for a full pool" in text_of(jobs, "--max-nodes", "a=1")
+    text = text_of(jobs, "--max-nodes", "a=1")
+    assert "queueing for a full pool" in text and "Jobs also queue 378 s" in text
     assert "names no partition" in plan_of(jobs, "--max-nodes", "c=1")["notes"][0]
 
 
