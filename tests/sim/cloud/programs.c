@@ -66,7 +66,7 @@ static void lose(const struct program_call *call)
 {
     trace("programs", "the request for %s is lost", ctld_hostlist(call->nodes));
     promises_request_lost(call->nodes);
-    evidence_request_lost(call->nodes);
+    grounds_request_lost(call->nodes);
 }
 
 static void hand_over(void *arg)

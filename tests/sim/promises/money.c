@@ -39,7 +39,7 @@ void money_node_failed(const struct slurm_node *node)
     struct streak *streak = &streaks[node->index];
     const struct machine *machine = machine_live_for(node);
     if (!machine || !machine->agent || machine->agent->stage != AGENT_FAILED ||
-        machine->flaw != FLAW_CHECK_FAILS || evidence_cloud_refused(node) ||
+        machine->flaw != FLAW_CHECK_FAILS || grounds_cloud_refused(node) ||
         machine->notice.number || machine->boot == streak->last_boot)
         return;
     if (!streak->count++)

@@ -24,14 +24,16 @@ void promises_begin(void)
 {
     broken_promise = NULL;
     starts_begin();
-    evidence_begin();
+    grounds_begin();
+    changes_begin();
     money_begin();
 }
 
 void promises_watch(void)
 {
     starts_watch();
-    evidence_watch();
+    grounds_watch();
+    changes_watch();
 }
 
 void promises_acknowledged(const struct uplink *uplink, int64_t acked)

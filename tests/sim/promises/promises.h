@@ -40,16 +40,20 @@ void promises_plain_slurm_would_launch(const struct slurm_job *job);
 void promises_job_launched(const struct slurm_job *job);
 void promises_hub_releases(const struct host *host, const struct slurm_job *job, unsigned attempt);
 
-/* evidence.c: promises 5 and 9 */
-void evidence_begin(void);
-void evidence_watch(void);
-bool evidence_cloud_refused(const struct slurm_node *node); /* in this power-up */
-void evidence_request_lost(uint64_t nodes);
-int64_t evidence_shown_not_up_at(const struct host *host, const struct slurm_node *node);
+/* grounds.c and notices.c */
+void grounds_begin(void);
+void grounds_watch(void);
+bool grounds_cloud_refused(const struct slurm_node *node); /* in this power-up */
+void grounds_request_lost(uint64_t nodes);
 void promises_power_changed(const struct slurm_node *node);
 void promises_power_up_failed(uint64_t nodes, int64_t asked_at);
 void promises_cloud_refused(uint64_t nodes);
 void promises_admin_resumed(const struct slurm_node *node);
+
+/* changes.c: promises 1, 5 and 9 */
+void changes_begin(void);
+void changes_watch(void);
+int64_t hub_shown_not_up_at(const struct host *host, const struct slurm_node *node);
 void promises_hub_read_nodes(const struct host *host, const struct scheduler_node *rows,
                              size_t count, int64_t read_at);
 void promises_hub_read_job(const struct host *host, const struct slurm_job *job, unsigned attempt,

@@ -68,7 +68,7 @@ static int64_t hold_counts_from(const struct slurm_job *job, const struct start 
     int64_t from = MAX(start->plain_launch_at, host->hub_changed_at);
     const struct slurm_node *node;
     EACH_NODE(node, job->nodes)
-        from = MAX(from, evidence_shown_not_up_at(host, node));
+        from = MAX(from, hub_shown_not_up_at(host, node));
     return from;
 }
 
