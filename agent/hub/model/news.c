@@ -155,6 +155,7 @@ static void hear_hub(struct model *model, struct node *node, const struct event 
         node->boot->admitted_usec < at_usec)
         boot_transition(node->boot, BOOT_ON_NODE_OFF, now.usec);
     if (event->kind == EVENT_RESUME) {
+        node->requested_usec = at_usec;
         replace_string(&node->failure, NULL);
         /* A failure that was reported before is that of an earlier power-up. */
         if (node->incident.kind != INCIDENT_NOTICE && node->incident.heard_usec < at_usec)

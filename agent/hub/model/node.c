@@ -140,6 +140,7 @@ static void set_power(struct node *node, enum node_power power, int64_t asked_us
     }
     if (off && node->changed_usec)
         node->off_usec = asked_usec;
+    node->word.failures = 0; /* they would slow down changes that are of another kind */
     node->power = power;
     node->changed_usec = asked_usec;
     node->up_by_push = false;

@@ -42,6 +42,7 @@ struct node {
     int64_t booting_usec;   /* begin to boot */
     int64_t off_usec;       /* go off */
     int64_t shown_off_usec; /* be off, the last time; where that means that no machine runs */
+    int64_t requested_usec; /* be asked for, by the resume program */
     int64_t down_usec;      /* be down; or when the hub began to make it so */
     int64_t own_usec;       /* be out of use for a reason of Muster's */
     int64_t resumed_usec;   /* be back in use by an administrator's word */

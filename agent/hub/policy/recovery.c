@@ -20,7 +20,8 @@ static void watch_silent_boot(const struct model *model, struct node *node,
     const struct boot *boot = node_live_boot(node);
     int64_t now_usec = decisions->now.usec, heartbeat_usec = model->settings->heartbeat_usec;
     if (!boot || !boot->has_key || !boot->address || node->power != NODE_BOOTING || node->down ||
-        node->failure || model->places_by_cycle || node->gap_usec > boot->heard_usec + FRESH_USEC ||
+        node->failure || model->places_by_cycle || boot->heard_usec < node->requested_usec ||
+        node->gap_usec > boot->heard_usec + FRESH_USEC ||
         !decide_at(decisions, boot->heard_usec + (HEARTBEATS_MISSED - 1) * heartbeat_usec))
         return;
     if (boot_is_lost(boot, heartbeat_usec, now_usec) && boot->unreachable_usec > boot->heard_usec &&
