@@ -27,6 +27,10 @@ static void expect_action(void *arg)
 
 void promises_failure_heard(const struct uplink *uplink)
 {
+    /* An agent does not repeat what was acknowledged, for a store that was put back. */
+    for (int64_t seq = 1; seq <= uplink->acked; seq++)
+        if (!uplink->stored[seq])
+            return;
     if (!site.observe && uplink->host == slurm.in_charge && awaits_action(uplink->agent))
         after(LATEST_ACTION, expect_action, uplink->agent);
 }
