@@ -28,6 +28,7 @@ struct agent {
     unsigned boot;
     int64_t kernel_at, clock_offset;
     bool old, shutting_down;
+    bool displaced; /* an older VM of its name has registered since it began */
     enum agent_stage stage;
     struct alarm look;
     uint64_t tasks_reported;

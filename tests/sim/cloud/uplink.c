@@ -86,6 +86,10 @@ static const char *with_sender(const struct agent *agent, const char *rest)
 static const char *registration_body(struct uplink *uplink)
 {
     const struct agent *agent = uplink->agent;
+    const struct machine *other;
+    EACH_MACHINE(other)
+        if (other->node == agent->machine->node && other->agent && other->boot > agent->boot)
+            other->agent->displaced = true;
     const char *challenge = TAKE(uplink->challenge);
     wire_boot_key(&simulated_cluster_key, agent->machine->name, run_printf("%032u", agent->boot),
                   challenge, &uplink->key);

@@ -10,7 +10,7 @@ static bool awaits_action(const struct agent *agent)
 {
     const struct machine *machine = agent->machine;
     const struct slurm_node *node = machine->node;
-    return machine->agent == agent && machine->flaw == FLAW_CHECK_FAILS &&
+    return machine->agent == agent && !agent->displaced && machine->flaw == FLAW_CHECK_FAILS &&
            agent->stage == AGENT_FAILED && machine->state == VM_RUNNING &&
            machine->ordered_at >= node->power_changed_at && node->power == NODE_BOOTING &&
            !node->reason && node->reason_at < node->power_changed_at;
