@@ -319,7 +319,7 @@ static void follow(void *self, struct vm_order *order, power_outcome_fn *each, p
 static const char *add_nodeset(UNUSED void *self, struct nodeset *set, UNUSED const void *keys,
                                UNUSED const struct strv *nodes, UNUSED struct error *err)
 {
-    for (unsigned i = 0; i < site.zones; i++)
+    for (unsigned i = 0; i < site.zones && i < ZONES_LIMIT; i++)
         strv_add(&set->placements, locations[i]);
     return NULL;
 }

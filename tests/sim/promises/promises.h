@@ -44,10 +44,10 @@ void promises_hub_releases(const struct host *host, const struct slurm_job *job,
 void grounds_begin(void);
 void grounds_watch(void);
 bool grounds_cloud_refused(const struct slurm_node *node); /* in this power-up */
-void grounds_request_lost(uint64_t nodes);
+void grounds_request_lost(uint64_t lost);
 void promises_power_changed(const struct slurm_node *node);
-void promises_power_up_failed(uint64_t nodes, int64_t asked_at);
-void promises_cloud_refused(uint64_t nodes);
+void promises_power_up_failed(uint64_t refused, int64_t asked_at);
+void promises_cloud_refused(uint64_t refused);
 void promises_admin_resumed(const struct slurm_node *node);
 
 /* changes.c: promises 1, 5 and 9 */
