@@ -98,10 +98,14 @@ static int read_nodeset(struct power_cloud *cloud, struct config *config, const 
     map_put(&cloud->sets, name, set);
     set->name = cloud->sets.last->key;
     set->on_suspend = VM_DELETE + given->on_suspend;
-    CLEANUP(strv_done) struct strv nodes = {0};
-    const char *faulty = add_nodes(cloud, set, &given->nodes, &nodes, err) < 0
+    set->parked =
+        config_has(config, "nodeset", name, "parked") ? (int)MIN(given->parked, INT_MAX) : -1;
+    if (set->parked >= 0 && set->on_suspend == VM_DELETE)
+        return config_error(config, "nodeset", name, "parked", err,
+                            "[nodeset %s]: parked needs on_suspend = stop or suspend", name);
+    const char *faulty = add_nodes(cloud, set, &given->nodes, &set->nodes, err) < 0
                              ? "nodes"
-                             : provider->add_nodeset(cloud->self, set, given, &nodes, err);
+                             : provider->add_nodeset(cloud->self, set, given, &set->nodes, err);
     return faulty ? config_error(config, "nodeset", name, faulty, err, "[nodeset %s]: %s", name,
                                  err->text)
                   : 0;
@@ -129,6 +133,7 @@ int power_cloud_open(const struct power_provider *provider, sd_event *loop, stru
 static void nodeset_free(void *set)
 {
     strv_done(&((struct nodeset *)set)->placements);
+    strv_done(&((struct nodeset *)set)->nodes);
     free(set);
 }
 

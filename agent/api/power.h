@@ -55,6 +55,11 @@ struct nodeset {
      * location, and differ in what only the provider knows, such as the template. */
     struct strv placements;
     void *detail; /* the provider's */
+
+    /* With `parked`. */
+    int parked;        /* the most VMs to keep stopped or suspended; -1 without the key */
+    struct strv nodes; /* in the order given */
+    uint32_t recipe; /* a hash of all that its VMs are made from; the provider marks them with it */
 };
 
 /* The keys of [nodeset NAME] that every cloud has. A provider's struct of keys begins with this
@@ -62,10 +67,12 @@ struct nodeset {
 struct nodeset_keys {
     struct strv nodes;
     int on_suspend;
+    unsigned parked;
 };
 extern const char *const on_suspend_names[];
-#define NODESET_KEYS                                           \
-    CONFIG_KEY(struct nodeset_keys, nodes, NULL, config_list), \
+#define NODESET_KEYS                                                    \
+    CONFIG_KEY(struct nodeset_keys, nodes, NULL, config_list),          \
+        CONFIG_KEY(struct nodeset_keys, parked, NULL, config_unsigned), \
         CONFIG_CHOICE(struct nodeset_keys, on_suspend, "delete", on_suspend_names)
 
 enum vm_state {
@@ -94,6 +101,7 @@ struct vm_info {
     enum vm_state state;
     enum vm_owner owner;
     int64_t started_usec; /* when it was last created or started, by the cloud's clock; or 0 */
+    uint32_t recipe;      /* that of its node set when it was made; 0 if it has no such mark */
 };
 
 /* Copies text, which may be NULL, into one of the arrays of a VM or an order. */

@@ -20,6 +20,11 @@ struct scheduler_node {
     bool rebooting;      /* a reboot was asked for, or is under way */
     bool silent;         /* the scheduler does not hear from it */
     bool invalid;        /* it refused the node's registration, for the reason below */
+    bool busy;           /* a job has it, or is still leaving it */
+    bool reserved;       /* it is set aside for some jobs, or for maintenance */
+    bool waking;         /* a power-up was asked for, and has not begun */
+    bool leaving;        /* the same for a power-down */
+    uint32_t weight;     /* of like nodes, jobs get the lightest; see show_weights */
     const char *state;   /* in the scheduler's words */
     const char *reason;  /* why it is down or drained, or NULL */
     unsigned cpus, gpus; /* what the scheduler expects of it */
@@ -74,6 +79,13 @@ enum scheduler_verb {
     SCHEDULER_SET_ADDRESS,   /* target: nodes; text: their addresses; both joined by commas */
     SCHEDULER_SIGNAL_JOB,    /* target: a job id; text: a signal's name */
     SCHEDULER_MAKE_ELIGIBLE, /* target: a job id */
+
+    /* Only with spare_calls. The target is a hostlist, and the text a weight that it is given. */
+    SCHEDULER_SET_WEIGHT, /* also has the scheduler look at its queue and its power work */
+    SCHEDULER_WAKE,
+    SCHEDULER_LET_GO,  /* powers them down once no job has them */
+    SCHEDULER_HOLD,    /* no text; restarts their idle time, unless anything else claims them */
+    SCHEDULER_REDRAIN, /* text: the reason, which is not Muster's */
 };
 
 struct scheduler_action {
@@ -87,6 +99,60 @@ typedef void scheduler_done_fn(const char *failure, void *arg);
 typedef void scheduler_node_fn(const struct scheduler_node *node, void *arg);
 typedef void scheduler_job_fn(const struct scheduler_job *job, void *arg);
 typedef void scheduler_facts_fn(const struct scheduler_facts *facts, void *arg);
+
+/* The name of the jobs by which SCHEDULER_HOLD works. */
+#define LEASE_JOB_NAME "muster-lease"
+
+enum job_obstacle {
+    OBSTACLE_NONE, /* it starts as soon as there are nodes for it */
+    OBSTACLE_TIME, /* eligible_usec */
+    OBSTACLE_JOBS, /* the end of all its parents */
+    OBSTACLE_OTHER,
+};
+
+/* A job, as demand for nodes. */
+struct queued_job {
+    const char *id, *label;
+    enum job_state state;
+    uint32_t user, name; /* a uid, and a hash */
+    const char *partition;
+    const char *nodes;         /* a hostlist, or "" */
+    unsigned node_count, cpus; /* of each task of an array */
+    /* Wall clock; 0 if not known. While it runs, its end is that of its time limit. */
+    int64_t eligible_usec, started_usec, ended_usec;
+
+    /* While it is pending. */
+    unsigned tasks; /* that may start at once */
+    bool whole_nodes;
+    bool constrained; /* it asks for features */
+    enum job_obstacle obstacle;
+    const struct strv *parents; /* labels; an array's id stands for all its tasks */
+    bool follows_namesakes;     /* the user's other jobs of that name are parents too */
+    const char *named_nodes;    /* a hostlist that it must run on, or NULL */
+};
+
+/* One without a name is a group of nodes of which the scheduler itself keeps some up. */
+struct scheduler_partition {
+    const char *name, *nodes;
+    int64_t suspend_time_usec; /* -1 for never */
+    int64_t suspend_timeout_usec;
+    bool own_timer; /* which counts before the cluster's, for a node in several partitions */
+};
+
+typedef void scheduler_queued_fn(const struct queued_job *job, void *arg);
+typedef void scheduler_partition_fn(const struct scheduler_partition *partition, void *arg);
+
+/* What it takes to keep nodes warm. None is called without a [warm] section. */
+struct spare_calls {
+    void (*show_weights)(void *self); /* of nodes, from now on */
+    void (*list_partitions)(void *self, scheduler_partition_fn *each, scheduler_done_fn *done,
+                            void *arg);
+    /* Every job, also those that have lately ended. */
+    void (*list_queue)(void *self, scheduler_queued_fn *each, scheduler_done_fn *done, void *arg);
+    /* The jobs that ran in that much of the past. Fails where no accounts are kept. */
+    void (*list_history)(void *self, int64_t age_usec, scheduler_queued_fn *each,
+                         scheduler_done_fn *done, void *arg);
+};
 
 struct scheduler {
     const char *name;
@@ -114,4 +180,6 @@ struct scheduler {
                 void *arg);
     /* Optional, for a scheduler that places a job only once its node is up: start a cycle now. */
     void (*request_cycle)(void *self, scheduler_done_fn *done, void *arg);
+    /* Optional. */
+    const struct spare_calls *spares;
 };

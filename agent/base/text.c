@@ -241,3 +241,24 @@ const char *format_duration(int64_t usec, char buffer[FORMAT_SIZE])
                  seconds / 60 % 60);
     return buffer;
 }
+
+/* 0.5 could mean a half as well as half a percent, so the sign is needed. */
+int text_to_share(const char *text, double most, double *ret, struct error *err)
+{
+    char *end;
+    *ret = strtod(text, &end) / 100;
+    bool plain = end > text && (size_t)(end - text) == strspn(text, "0123456789.");
+    end += strspn(end, " ");
+    if (plain && *ret <= most && (streq(end, "%") || (!*end && *ret == 0)))
+        return 0;
+    return error_set(err, -EINVAL, "found '%s'; give a percentage from 0%% to %.0f%%, like 1.5%%",
+                     text, 100 * most);
+}
+
+uint32_t name_hash(const char *text)
+{
+    uint32_t hash = 2166136261U;
+    for (; *text; text++)
+        hash = (hash ^ (unsigned char)*text) * 16777619U;
+    return hash ?: 1;
+}

@@ -42,6 +42,12 @@ static inline const char *host_name(char buffer[HOST_NAME_MAX + 1])
 /* Digits only. */
 bool text_to_u64(const char *text, uint64_t *ret);
 
+/* "1.5%" as 0.015, up to `most`. */
+int text_to_share(const char *text, double most, double *ret, struct error *err);
+
+/* Never 0, and the same in every release. It is no secret. */
+uint32_t name_hash(const char *text);
+
 /* "90" (seconds), "1.5s", "200 ms", "1h30m", "7d", "2w". */
 int text_to_duration(const char *text, int64_t *ret_usec, struct error *err);
 

@@ -4,6 +4,7 @@
 #include "cli/doctor.h"
 #include "cli/providers.h"
 #include "config/hub.h"
+#include "config/warm.h"
 #include "doctor/examine.h"
 #include "report/settings.h"
 
@@ -46,6 +47,11 @@ static void check_config(struct doctor *doctor)
     const struct provider *power = power_provider(doctor);
     if (doctor->role != DOCTOR_CONTROLLER)
         return;
+    CLEANUP(strv_done) struct strv pools = {0};
+    config_names(doctor->config, "warm", &pools);
+    STRV_FOREACH(name, &pools)
+        if (pool_settings_read(doctor->config, name, &(struct pool_settings){0}, &err) < 0)
+            doctor_bad_config(doctor, &err);
     if (power && power->doctor->check_config)
         power->doctor->check_config(doctor);
     if (doctor->cluster.auth == CLUSTER_AUTH_IDENTITY && (!power || !power->power)) {

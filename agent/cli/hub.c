@@ -10,6 +10,7 @@
 #include "hub/power/power.h"
 #include "hub/power/programs.h"
 #include "hub/scheduler/cycle.h"
+#include "hub/warm/warm.h"
 #include "io/log.h"
 
 /* One for each script gate and each agent's connection. Some programs close every possible
@@ -32,7 +33,7 @@ static int create_power(struct hub *hub, void **ret, struct error *err)
 static const struct hub_module power_module = POWER_MODULE(create_power);
 
 static const struct hub_module *const modules[] = {
-    &power_programs_module, &power_module, &cycle_module, &metrics_module, NULL,
+    &power_programs_module, &power_module, &cycle_module, &metrics_module, &warm_module, NULL,
 };
 
 static const char help[] =

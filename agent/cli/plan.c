@@ -108,19 +108,6 @@ static int set_time(const char *text, int64_t least_usec, int64_t most_usec, int
     return r;
 }
 
-/* 0.5 could mean a half as well as half a percent, so the sign is needed. */
-static int set_share(const char *text, double most, double *ret, struct error *err)
-{
-    char *end;
-    *ret = strtod(text, &end) / 100;
-    bool plain = end > text && (size_t)(end - text) == strspn(text, "0123456789.");
-    end += strspn(end, " ");
-    if (plain && *ret <= most && (streq(end, "%") || (!*end && *ret == 0)))
-        return 0;
-    return error_set(err, -EINVAL, "found '%s'; give a percentage from 0%% to %.0f%%, like 1.5%%",
-                     text, 100 * most);
-}
-
 static int add_count(const char *text, unsigned most, struct strv *lines, struct error *err)
 {
     const char *sign = strchr(text, '=');
@@ -150,9 +137,9 @@ static int take_model_option(struct plan_options *plan, int option, struct error
     case OPTION_NODE_CPUS:
         return add_count(optarg, HISTORY_NODE_CPUS_LIMIT, &plan->node_cpus, err);
     case OPTION_BUDGET:
-        return set_share(optarg, 10, &plan->budget, err);
+        return text_to_share(optarg, 10, &plan->budget, err);
     case OPTION_PARKED_PRICE:
-        return set_share(optarg, 1, &plan->parked_price, err);
+        return text_to_share(optarg, 1, &plan->parked_price, err);
     default:
         strv_add(&plan->prices, optarg);
         return price_check(optarg, NULL) < 0
@@ -239,7 +226,7 @@ static int read_boots(const struct arguments *a, struct config *config, struct s
     struct error err;
     if (!a->stores.count) {
         struct hub_settings hub;
-        if (a->plan.boot_usec != UNSET_USEC && !a->config_path)
+        if (a->plan.boot_usec != UNSET_USEC && !a->config_path && a->paths.count)
             return EXIT_SUCCESS;
         if (config_read(config, &hub_section, NULL, &hub, &err) < 0)
             return cli_fail(&err, EXIT_USAGE);
@@ -247,11 +234,13 @@ static int read_boots(const struct arguments *a, struct config *config, struct s
         if (access(path, R_OK) < 0)
             return EXIT_SUCCESS;
     }
-    CLEANUP(db_set_done) struct db_set stores = {0};
-    int code = cli_open_stores(config, &a->stores, &stores);
+    int code = cli_open_stores(config, &a->stores, &site->stores);
     if (code != EXIT_SUCCESS)
         return code;
-    return site_read_boots(site, &stores, &err) < 0 ? cli_fail(&err, EXIT_FAILURE) : EXIT_SUCCESS;
+    if (!a->stores.count && a->plan.boot_usec != UNSET_USEC && !a->config_path)
+        return EXIT_SUCCESS;
+    return site_read_boots(site, &site->stores, &err) < 0 ? cli_fail(&err, EXIT_FAILURE)
+                                                          : EXIT_SUCCESS;
 }
 
 static int read_history(const struct arguments *a, const struct slurm_settings *slurm,
@@ -270,11 +259,12 @@ static int read_history(const struct arguments *a, const struct slurm_settings *
     return site_ask_slurm(site, &runner, &a->input, history, err);
 }
 
-static int write_plan(const struct arguments *a, const struct plan *plan, struct error *err)
+static int write_plan(const struct arguments *a, const struct site *site, const struct plan *plan,
+                      struct error *err)
 {
     CLEANUP(freep)
-    char *source = a->paths.count > 1              ? xasprintf("%zu files", a->paths.count)
-                   : !a->paths.count               ? xstrdup("sacct")
+    char *source = a->paths.count > 1 ? xasprintf("%zu files", a->paths.count)
+                   : !a->paths.count  ? xstrdup(site->recorded ? "the hub's store" : "sacct")
                    : streq(a->paths.items[0], "-") ? xstrdup("standard input")
                                                    : xstrdup(a->paths.items[0]);
     if (streq(a->html_path, "-")) {
@@ -316,7 +306,7 @@ static int run(const struct arguments *a, struct config *config)
         plan_study(plan);
     if (isatty(STDERR_FILENO))
         fputs("\033[K", stderr);
-    if (r < 0 || write_plan(a, plan, &err) < 0)
+    if (r < 0 || write_plan(a, &site, plan, &err) < 0)
         return cli_fail(&err, EXIT_FAILURE);
     return EXIT_SUCCESS;
 }

@@ -6,6 +6,7 @@
 #include "config/cluster.h"
 #include "config/hub.h"
 #include "config/recovery.h"
+#include "config/warm.h"
 #include "hub/control/metrics.h"
 #include "node/checks/check.h"
 #include "providers/azure/metadata.h"
@@ -77,6 +78,7 @@ static const struct config_heading own_headings[] = {
     {"cluster", false, &cluster_section},
     {"hub", false, ON_HUB(hub_section)},
     {"recovery", false, ON_HUB(recovery_section)},
+    {"warm", true, ON_HUB(warm_section)},
     {"store", false, ON_HUB(store_section)},
     {"metrics", false, ON_HUB(metrics_section)},
     {"report", false, ON_HUB(report_section)},

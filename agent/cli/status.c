@@ -130,12 +130,22 @@ static void print_status(json_t *status, bool all)
         {"OPERATION", "what"}, {"AGE", "age"}, {"NODES", "nodes"}, {0}};
     static const struct column strays[] = {{"STRAY", "name"}, {"KIND", "kind"}, {"ZONE", "zone"},
                                            {"AGE", "age"},    {"NOTE", "note"}, {0}};
+    static const struct column spares[] = {{"SPARE", "node"}, {"POOL", "pool"}, {"STATE", "state"},
+                                           {"FOR", "age"},    {"WHY", "why"},   {0}};
     print_heading(status);
     JSON_AUTO json_t *groups = group_nodes(json_object_get(status, "nodes"), all);
     print_table(nodes, groups, SIZE_MAX);
     print_table(jobs, json_object_get(status, "jobs"), all ? SIZE_MAX : JOBS_SHOWN);
     print_table(operations, json_object_get(status, "operations"), all ? SIZE_MAX : JOBS_SHOWN);
     print_table(strays, json_object_get(status, "strays"), SIZE_MAX);
+    print_table(spares, json_object_get(status, "spares"), all ? SIZE_MAX : JOBS_SHOWN);
+    size_t i;
+    const json_t *pool;
+    json_array_foreach(json_object_get(status, "warm"), i, pool) {
+        CLEANUP(freep) char *name = cell(json_object_get(pool, "name"));
+        CLEANUP(freep) char *summary = cell(json_object_get(pool, "summary"));
+        printf("\nWarm nodes of %s: %s\n", name, summary);
+    }
 }
 
 /* An idle hub polls the nodes only when it is asked, so its first answer may be old. */

@@ -4,6 +4,7 @@
 #include "report/summary.h"
 #include "store/jobs.h"
 #include "store/reader.h"
+#include "store/usage.h"
 
 #define SACCT_TIMEOUT_USEC (10 * USEC_PER_MINUTE)
 #define SACCT_OUTPUT_LIMIT (300 << 20)
@@ -122,10 +123,54 @@ static void ask_settings(struct site *site, const struct runner *slurm, struct h
         site_take_slurm(site, config, partitions, history);
 }
 
+struct recorded {
+    struct history *history;
+    struct error *err;
+    int result;
+};
+
+static bool add_recorded(const json_t *data, UNUSED int64_t at_usec, void *arg)
+{
+    struct recorded *to = arg;
+    struct job_run run;
+    if (!job_run_from_json(data, &run))
+        return true;
+    const struct past_job job = {
+        .arrived = run.eligible_usec / USEC_PER_SEC,
+        .id = strtoull(run.id, NULL, 10),
+        .waited = (uint32_t)((run.started_usec - run.eligible_usec) / USEC_PER_SEC),
+        .ran = (uint32_t)((run.ended_usec - run.started_usec) / USEC_PER_SEC),
+        .nodes = run.nodes,
+        .cpus = run.cpus,
+        .host = run.nodes == 1 ? name_hash(run.hostlist) : 0,
+    };
+    CLEANUP(freep) char *user = xasprintf("%" PRIu32, run.user);
+    to->result = history_add(to->history, &job, NULL, run.partition, user, to->err);
+    return to->result >= 0;
+}
+
+/* Returns whether the stores have any. */
+static int read_recorded(const struct db_set *stores, struct history *history, struct error *err)
+{
+    struct recorded to = {history, err, 0};
+    for (size_t i = 0; i < stores->count && to.result >= 0; i++) {
+        store_each_data(stores->items[i], EVENT_JOB_RAN, clock_wall_usec() - 30 * USEC_PER_DAY, 0,
+                        add_recorded, &to);
+        to.result = to.result ?: db_check(stores->items[i], err);
+    }
+    if (to.result < 0 || !history->job_count)
+        return to.result;
+    history_note(history, "sacct failed, so these are the jobs that the hub has recorded for its "
+                          "[warm] sections.");
+    return 1;
+}
+
 int site_ask_slurm(struct site *site, const struct runner *slurm,
                    const struct input_options *options, struct history *history, struct error *err)
 {
     ask_settings(site, slurm, history);
+    /* The name tells the hub's leases from jobs. */
+    static const char fields[] = SACCT_FIELDS ",JobName";
     struct runner patient = *slurm;
     patient.timeout_usec = SACCT_TIMEOUT_USEC;
     patient.output_limit = SACCT_OUTPUT_LIMIT;
@@ -133,8 +178,12 @@ int site_ask_slurm(struct site *site, const struct runner *slurm,
     struct error cause;
     int r = runner_ask(
         &patient,
-        ARGV("sacct", "-a", "-X", "-D", "-P", "-S", "now-30days", "-E", "now", "-o", SACCT_FIELDS),
-        &jobs, &cause);
+        ARGV("sacct", "-a", "-X", "-D", "-P", "-S", "now-30days", "-E", "now", "-o", fields), &jobs,
+        &cause);
+    int recorded = r < 0 ? read_recorded(&site->stores, history, err) : 0;
+    site->recorded = recorded > 0;
+    if (recorded)
+        return MIN(recorded, 0);
     if (r < 0)
         return error_set(
             err, r,
@@ -198,4 +247,5 @@ void site_done(struct site *site)
 {
     map_done(&site->slurm, slurm_partition_free);
     map_done(&site->boots, free);
+    db_set_done(&site->stores);
 }

@@ -27,9 +27,12 @@ struct measured_boot {
 struct site {
     struct map slurm, boots;
     struct measured_boot all_boots;
+    struct db_set stores;
+    bool recorded; /* the jobs are from those, and not from sacct */
 };
 
-/* Reads the last 30 days from sacct, and the partitions from scontrol if that answers. */
+/* Reads the last 30 days from sacct or else from the stores, and the partitions from scontrol if
+ * that answers. */
 int site_ask_slurm(struct site *site, const struct runner *slurm,
                    const struct input_options *options, struct history *history, struct error *err);
 

@@ -35,6 +35,8 @@ static const struct {
     [EVENT_JOB_RELEASE] = {"job_release", FROM_HUB},
     [EVENT_JOB_END] = {"job_end", FROM_HUB},
     [EVENT_ACTION] = {"action", FROM_HUB},
+    [EVENT_JOB_RAN] = {"job_ran", FROM_HUB},
+    [EVENT_HUB_BOOKS] = {"hub_books", FROM_HUB},
 };
 
 const char *event_kind_name(enum event_kind kind)

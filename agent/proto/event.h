@@ -35,6 +35,8 @@ enum event_kind {
     EVENT_JOB_RELEASE,
     EVENT_JOB_END,
     EVENT_ACTION,
+    EVENT_JOB_RAN,
+    EVENT_HUB_BOOKS,
 
     EVENT_KIND_COUNT,
 };

@@ -264,6 +264,14 @@ static json_t *failed_boots_json(const struct report *report)
     return list;
 }
 
+static json_t *warm_json(const struct report *report)
+{
+    json_t *pools = json_object();
+    for (const struct map_entry *pool = report->books.first; pool; pool = pool->next)
+        json_object_set_new(pools, pool->key, books_to_json(pool->value));
+    return pools;
+}
+
 void render_json(const struct report *report, const struct comparison *comparison, FILE *out)
 {
     const char *next = ",\n ";
@@ -281,6 +289,8 @@ void render_json(const struct report *report, const struct comparison *compariso
         write_key("node_hours", usage_json(report), next, out);
     if (report_options_want_waterfalls(report->options))
         write_key("failed_boots", failed_boots_json(report), next, out);
+    if (report->books.count)
+        write_key("warm", warm_json(report), next, out);
     if (report->verdict)
         write_key("verdict", json_string(report->verdict), next, out);
     write_key("notes", strings_json(strv_items(&report->notes)), next, out);

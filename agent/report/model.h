@@ -72,6 +72,7 @@ struct report {
     struct finding *findings; /* the costliest first */
     size_t finding_count;
     struct strv notes;
+    struct map books; /* struct books, for each pool of warm nodes */
 
     size_t lives, lives_unknown[SPENT_COUNT];
     struct map stockouts, stalls, skews; /* struct tally, by zone, path and node */

@@ -59,6 +59,7 @@ void report_free(struct report *report)
     tallies_done(&report->stalls);
     tallies_done(&report->skews);
     strv_done(&report->notes);
+    map_done(&report->books, free);
     void *blocks[] = {report->source, report->verdict, report->rows,     report->details,
                       report->kinds,  report->texts,   report->findings, report->failed_boots};
     for (size_t i = 0; i < ARRAY_LEN(blocks); i++)
@@ -250,6 +251,13 @@ void report_set_verdict(struct report *report, const char *format, ...)
     FORMAT_INTO(text, format);
     free(report->verdict);
     report->verdict = clean(text);
+}
+
+void report_add_books(struct report *report, const char *pool, const struct books *books)
+{
+    if (!map_get(&report->books, pool))
+        map_put(&report->books, pool, NEW(struct books));
+    books_add(map_get(&report->books, pool), books);
 }
 
 void report_set_undated(struct report *report)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "proto/usage.h"
 #include "report/options.h"
 
 struct report;
@@ -39,6 +40,9 @@ void report_add_note(struct report *report, const char *format, ...) PRINTF(2, 3
 
 /* A sentence that opens the report, such as what could be saved. */
 void report_set_verdict(struct report *report, const char *format, ...) PRINTF(2, 3);
+
+/* Adds to what a pool of warm nodes has saved and spent. */
+void report_add_books(struct report *report, const char *pool, const struct books *books);
 
 /* The dates in the times are made up: show the time of day alone, and null in the JSON. */
 void report_set_undated(struct report *report);

@@ -249,6 +249,11 @@ void render_text(const struct report *report, const struct comparison *compariso
             write_overview(report, &s, out);
         if (report->lives)
             write_usage(report, out);
+        for (const struct map_entry *pool = report->books.first; pool; pool = pool->next) {
+            CLEANUP(freep) char *text = books_describe(pool->value);
+            fprintf(out, "\nWarm nodes of %s\n", pool->key);
+            paragraph("  ", text, out);
+        }
         write_findings(report, out);
     }
     if (report->notes.count)

@@ -5,6 +5,7 @@
 #include "base/map.h"
 #include "report/fleet.h"
 #include "store/jobs.h"
+#include "store/usage.h"
 
 sqlite3_stmt *store_query_starts(struct db *db, const struct selection *selection)
 {
@@ -120,6 +121,8 @@ int store_read_report(const struct db_set *stores, const struct report_options *
     if (fleet.result < 0)
         return error_set(err, fleet.result, "%s", fleet.err.text);
     report_take_fleet(report, nodes);
+    if (with_fleet)
+        store_read_books(stores, selection, report);
 
     for (size_t i = 0; i < stores->count; i++) {
         struct db *db = stores->items[i];

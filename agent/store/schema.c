@@ -76,10 +76,12 @@ int schema_migrate(struct db *db, struct error *err)
         db_script(db, migrations[step]);
         db_script(db, mark);
     }
-    /* SQLite keeps an index up for any writer, so this one needs no version that bars a rollback.
+    /* SQLite keeps an index up for any writer, so these need no version that bars a rollback.
      */
     db_script(db, "CREATE INDEX IF NOT EXISTS events_of_boot_state ON events (node, boot, seq)"
                   " WHERE " BOOT_STATE_EVENTS);
+    db_script(db, "CREATE INDEX IF NOT EXISTS events_of_books ON events (at)"
+                  " WHERE type = 'hub_books'");
     db_script(db, "COMMIT");
     return db_check(db, err);
 }

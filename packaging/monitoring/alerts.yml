@@ -52,6 +52,14 @@ groups:
           summary: Boots keep failing in node set {{ $labels.nodeset }}, and the hub has stopped it
           description: sinfo -R has the cause. Mend it, and then run scontrol update nodename=NODES state=resume.
 
+      - alert: MusterWarmOverspent
+        expr: muster_warm_overspent == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The warm nodes of {{ $labels.pool }} have spent more than their budget
+          description: The hub keeps only fixed spares until that is made up. muster status shows the books.
+
       - alert: MusterJobStuck
         expr: muster_longest_wait_seconds > 900
         for: 5m

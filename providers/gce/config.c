@@ -133,7 +133,7 @@ static int add_labels(json_t *labels, const struct strv *pairs, struct error *er
                              "letters, digits, '_' and '-'",
                              pair);
         if (streq(key, GCE_CLUSTER_LABEL) || streq(key, GCE_HASH_LABEL) ||
-            streq(key, GCE_NODESET_LABEL))
+            streq(key, GCE_NODESET_LABEL) || streq(key, GCE_RECIPE_LABEL))
             return error_set(err, -EINVAL, "Muster sets the label %s itself; remove it", key);
         json_object_set_new(labels, key, json_string(value));
     }
@@ -185,6 +185,9 @@ const char *gce_config_add_nodeset(struct gce_config *config, struct nodeset *se
         return "metadata";
     if (add_metadata(detail->metadata, &given->metadata_file, true, err) < 0)
         return "metadata_file";
+    JSON_AUTO json_t *recipe = json_pack("[sO]", detail->template_path, detail->metadata);
+    CLEANUP(freep) char *text = json_dumps(recipe, JSON_SORT_KEYS);
+    set->recipe = name_hash(must(text));
     STRV_FOREACH(zone, &given->zones)
         strv_take(&set->placements, xasprintf("%s/%s", project, zone));
     if (!strv_contains(&config->projects, project))

@@ -155,6 +155,11 @@ static const char *cluster_hash(const char *cluster, char hex[2 * HASH_BYTES + 1
 }
 #define CLUSTER_HASH(cluster) cluster_hash(cluster, (char[2 * HASH_BYTES + 1]){0})
 
+static uint32_t recipe_of(const json_t *labels)
+{
+    return (uint32_t)strtoul(json_get_string(labels, GCE_RECIPE_LABEL) ?: "", NULL, 16);
+}
+
 static enum vm_owner owner_of(const json_t *labels, const char *cluster)
 {
     const char *hash = json_get_string(labels, GCE_HASH_LABEL);
@@ -177,6 +182,7 @@ bool gce_parse_instance(const json_t *instance, const char *project, const char 
     int64_t started = gce_parse_time(json_get_string(instance, "lastStartTimestamp"));
     *ret = (struct vm_info){.state = state_of(status),
                             .owner = owner_of(json_object_get(instance, "labels"), cluster),
+                            .recipe = recipe_of(json_object_get(instance, "labels")),
                             .started_usec = MAX(created, started)};
     VM_SET(ret->name, name);
     VM_SET(ret->id, id);
@@ -228,6 +234,9 @@ static json_t *merged_labels(const struct nodeset *set, const char *cluster)
         json_object_set_new(labels, GCE_HASH_LABEL, json_string(hash));
     else
         json_object_del(labels, GCE_HASH_LABEL);
+    CLEANUP(freep) char *recipe = xasprintf("%08" PRIx32, set->recipe);
+    if (set->parked >= 0)
+        json_object_set_new(labels, GCE_RECIPE_LABEL, json_string(recipe));
     return labels;
 }
 

@@ -2,6 +2,7 @@
 #include "base/hostlist.h"
 #include "base/json.h"
 #include "cli/providers.h"
+#include "config/warm.h"
 #include "fuzz.h"
 #include "node/checks/check.h"
 #include "node/settings.h"
@@ -106,8 +107,25 @@ static bool pbs_conf(char *text, UNUSED size_t size)
     return value;
 }
 
+static bool weekly_hours(char *text, UNUSED size_t size)
+{
+    struct hours hours;
+    struct error err;
+    if (hours_parse(text, &hours, &err) < 0)
+        return false;
+    FUZZ_CHECK(memcmp(&hours, &(struct hours){0}, sizeof hours) != 0);
+    return true;
+}
+
 const char fuzz_name[] = "config";
 const struct fuzz_parser fuzz_parsers[] = {
-    {'c', muster_conf}, {'h', hostlist},   {'d', duration}, {'w', words_and_addresses},
-    {'t', any_text},    {'s', slurm_conf}, {'p', pbs_conf}, {0},
+    {'c', muster_conf},
+    {'h', hostlist},
+    {'d', duration},
+    {'w', words_and_addresses},
+    {'t', any_text},
+    {'s', slurm_conf},
+    {'p', pbs_conf},
+    {'o', weekly_hours},
+    {0},
 };

@@ -4,6 +4,7 @@
 #include "tests/sim/faults/faults.h"
 #include "tests/sim/host/host.h"
 #include "tests/sim/promises/promises.h"
+#include "tests/sim/slurm/spares.h"
 
 #define STEPS_LIMIT 3000000
 #define SETTLING_LIMIT (3 * USEC_PER_HOUR) /* for every job on one node */
@@ -99,6 +100,7 @@ const char *run_seed(uint64_t seed, struct totals *totals)
 {
     run = (struct run){0};
     engine_begin(seed);
+    spares_draw(seed);
     site_draw();
     int64_t faults_end = MINUTES(DRAW_ONE(5, 10, 20));
     faults_begin(faults_end);
@@ -113,7 +115,8 @@ const char *run_seed(uint64_t seed, struct totals *totals)
     play_until(faults_end);
     trace("run", "injects no more faults");
     settle();
-    expect_quiet();
+    if (!spares.on) /* it follows the queue all the time */
+        expect_quiet();
     hosts_end();
 
     totals->runs++;

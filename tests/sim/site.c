@@ -1,4 +1,5 @@
 #include "tests/sim/site.h"
+#include "tests/sim/slurm/spares.h"
 
 struct site site;
 
@@ -87,5 +88,6 @@ const char *site_muster_conf(void)
                       "[recovery]\nsignal = %s\ngrace = %" PRId64 "\n%s",
                       site.observe ? "observe" : "active", yes_no(site.set_address),
                       site.heartbeat / USEC_PER_SEC, site.signals_jobs ? "USR1" : "none",
-                      site.grace / USEC_PER_SEC, power_sections());
+                      site.grace / USEC_PER_SEC,
+                      run_printf("%s%s", power_sections(), spares_muster_conf()));
 }

@@ -5,6 +5,7 @@
 #include "hub/agents/agents.h"
 #include "hub/control/local_server.h"
 #include "hub/policy/policy.h"
+#include "hub/policy/spares/spares.h"
 #include "hub/scheduler/actuator.h"
 #include "hub/scheduler/poller.h"
 #include "io/log.h"
@@ -21,6 +22,8 @@ static void step(void *arg)
     struct decisions decisions = {.now = hub_now()};
     timer_stop(&hub->step);
     policy_decide(&hub->model, &decisions);
+    if (hub->model.demand)
+        spares_policy(&hub->model, &decisions);
     int64_t pause_usec = (clock_monotonic_usec() - decisions.now.usec) * STEP_SHARE;
     hub->next_step_usec =
         decisions.now.usec +

@@ -1,6 +1,7 @@
 #include "hub/control/metrics.h"
 
 #include "hub/model/job.h"
+#include "hub/warm/warm.h"
 #include "io/server.h"
 #include "report/fleet.h"
 #include "store/writer.h"
@@ -234,6 +235,7 @@ static void write_histogram(const char *name, const char *partition, const char 
 static void write_metrics(const struct metrics *m, FILE *out)
 {
     write_state(m->hub, out);
+    warm_write_metrics(&m->hub->model, out);
     write_stopped_nodesets(&m->hub->model, out);
     for (int i = 0; i < COUNTER_COUNT; i++) {
         CLEANUP(freep) char *name = xasprintf("%s_total", counters[i].name);

@@ -24,6 +24,10 @@ enum poll_kind {
     POLL_JOBS,     /* some jobs, by id */
     POLL_PLACED,   /* the jobs on nodes that are about to be taken out */
     POLL_QUIET,    /* succeeds if the controller has no message to a node under way */
+    /* Only with a [warm] section. */
+    POLL_PARTITIONS,
+    POLL_QUEUE,   /* every job */
+    POLL_HISTORY, /* the jobs of the past; asked once */
     POLL_KINDS,
 };
 
@@ -79,6 +83,9 @@ struct model {
     bool resumes_by_muster, never_powers_down;
     char *always_on; /* a hostlist, or NULL */
     struct map always_on_names;
+
+    struct map pools;      /* struct pool, for each [warm] section */
+    struct demand *demand; /* NULL without one */
 
     STAILQ_HEAD(, outgoing) outgoing;
 };

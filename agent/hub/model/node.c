@@ -251,6 +251,11 @@ void node_shown(struct model *model, const struct scheduler_node *seen, int64_t 
     node->rebooting = seen->rebooting;
     node->silent = seen->silent;
     node->invalid = seen->invalid;
+    node->busy = seen->busy;
+    node->reserved = seen->reserved;
+    node->waking = seen->waking;
+    node->leaving = seen->leaving;
+    node->weight = seen->weight;
     node->cpus = seen->cpus;
     node->gpus = seen->gpus;
     node->memory_mb = seen->memory_mb;
@@ -285,7 +290,9 @@ void nodes_listed(struct model *model, int64_t asked_usec, struct moment now)
         if (node->shown_usec >= asked_usec)
             continue;
         node->omitted_usec = asked_usec;
-        if (TRANSITION(node, edges, ON_OMITTED, now.usec) ||
+        /* A pool's nodes are listed all the time, and one that was off is hidden as before. */
+        bool still_off = node->member && node->power == NODE_OFF && !node->busy;
+        if ((TRANSITION(node, edges, ON_OMITTED, now.usec) && !still_off) ||
             (node->stage == NODE_UNSEEN && !node->word.wanted_usec))
             want_since(&node->word.wanted_usec, asked_usec);
         if (!model->can_find_nodes)

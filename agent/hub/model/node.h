@@ -32,6 +32,8 @@ struct node {
     int64_t shown_usec, omitted_usec; /* the start of the last poll that had it, or left it out */
     enum node_power power;
     bool down, drained, rebooting, silent, invalid;
+    bool busy, reserved, waking, leaving;
+    uint32_t weight;
     char *state, *reason;
     unsigned cpus, gpus;
     uint64_t memory_mb;
@@ -64,6 +66,7 @@ struct node {
     struct incident incident;
     struct backoff backoff;
     struct nodeset_health *set;
+    struct member *member; /* of a pool of warm nodes, or NULL */
 };
 
 struct node *node_find(const struct model *model, const char *name);

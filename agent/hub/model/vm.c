@@ -54,6 +54,7 @@ static void update(struct fleet *fleet, struct vm *vm, const struct vm_info *inf
     vm->stage = vm->info.state = info->state;
     vm->info.owner = MAX(vm->info.owner, info->owner);
     vm->info.started_usec = info->started_usec;
+    vm->info.recipe = info->recipe;
     vm->disputed &= vm->info.owner != VM_OURS;
     vm->read_usec = asked_usec;
     if (!went_off && vm->stage != VM_GONE)

@@ -20,6 +20,7 @@ struct vm {
     bool leftover;  /* it ran while its node was off, and has not started since */
     bool discarded; /* it is of no use to its job, and is to be deleted */
     bool disputed;  /* VM_AMBIGUOUS, and no node of ours accounts for it: it is never changed */
+    bool surplus;   /* it is parked, and its node set has enough without it */
     bool cannot_suspend; /* the cloud refused that */
     int64_t orphan_wall_usec;
 };

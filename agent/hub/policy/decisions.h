@@ -22,6 +22,7 @@ struct action {
     const char *reason;
     const char *text;   /* an address or a signal's name */
     int64_t after_usec; /* a change needs the scheduler's word from at or after this */
+    uint32_t weight;    /* for the verbs that give one */
 };
 
 struct decisions {

@@ -72,6 +72,30 @@ static bool boots_for(const struct intent *intent, const struct vm *vm)
             (intent->source == SOURCE_INFERRED && !vm->leftover));
 }
 
+static bool is_parked(const struct vm *vm)
+{
+    return vm && (vm->stage == VM_STOPPED || vm->stage == VM_SUSPENDED);
+}
+
+static bool is_outdated(const struct vm *vm)
+{
+    const struct nodeset *set = vm->node->provisioning.set;
+    return set && set->parked >= 0 && vm->info.recipe != set->recipe;
+}
+
+/* The scheduler wakes the first nodes that are off, so theirs are the VMs worth keeping. */
+static void choose_parked(const struct fleet *fleet, const struct nodeset *set)
+{
+    int kept = 0;
+    STRV_FOREACH(name, &set->nodes) {
+        const struct node *node = node_find(fleet->model, name);
+        struct vm *vm = node ? provisioning_vm(node) : NULL;
+        if (vm)
+            vm->surplus = is_parked(vm) && !intent_is_up(&node->provisioning.intent) &&
+                          !vm->disputed && (is_outdated(vm) || kept++ >= set->parked);
+    }
+}
+
 static struct step step_up(const struct fleet *fleet, const struct node *node)
 {
     const struct intent *intent = &node->provisioning.intent;
@@ -84,6 +108,8 @@ static struct step step_up(const struct fleet *fleet, const struct node *node)
         return (struct step){.kind = STEP_ADOPT, .vm = vm};
     if (vm->discarded)
         return order_of(VM_DELETE, vm, "since its job cannot be had there");
+    if (is_outdated(vm) && (is_parked(vm) || !intent->reboot))
+        return order_of(VM_DELETE, vm, "since its template has changed");
     if (!intent->reboot && node->provisioning.set->on_suspend == VM_DELETE)
         return order_of(VM_DELETE, vm, "to make way for a new VM");
     if (vm->info.state == VM_SUSPENDED && intent->reboot)
@@ -130,6 +156,12 @@ static struct step step_for_orphans(const struct fleet *fleet, const struct node
     NODE_FOREACH_VM(vm, node)
     if (vm->orphan_wall_usec && vm->stage != VM_GONE && !power_orphan_kept(fleet, vm, now))
         return step_to_remove(vm, "as an orphan");
+    struct vm *own = provisioning_vm(node);
+    if (is_parked(own) && own->surplus && !node_is_on(node) && !node->busy &&
+        node->word.asked_usec >= MAX(fleet->term_usec, 1) && model_may_act(fleet->model))
+        return order_of(VM_DELETE, own,
+                        is_outdated(own) ? "since its template has changed"
+                                         : "since enough are parked");
     return (struct step){.kind = STEP_WAIT};
 }
 
@@ -446,6 +478,10 @@ static void plan_creates(struct planner *planner)
 struct power_plan power_plan(struct fleet *fleet, size_t room, struct moment now)
 {
     struct planner planner = {.plan = {.fleet = fleet, .now = now}, .room = room};
+    const struct nodeset *set;
+    MAP_FOREACH(set, &fleet->cloud.sets)
+        if (set->parked >= 0)
+            choose_parked(fleet, set);
     struct node *node;
     MAP_FOREACH(node, &fleet->model->nodes)
         plan_node(&planner, node);

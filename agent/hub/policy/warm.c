@@ -114,6 +114,11 @@ struct warm *warm_new(const struct warm_settings *settings, int64_t now_usec)
     return warm;
 }
 
+void warm_set_boot(struct warm *warm, int64_t boot_usec)
+{
+    warm->settings.boot_usec = boot_usec;
+}
+
 static double recent_jobs(const struct warm *warm, int64_t now_usec)
 {
     double hours = (double)(now_usec - warm->event_usec) / USEC_PER_HOUR;

@@ -49,3 +49,6 @@ void warm_job_began(struct warm *warm, int64_t now_usec, const struct warm_job *
 void warm_job_ended(struct warm *warm, int64_t now_usec, const struct warm_job *job);
 
 struct warm_decision warm_decide(struct warm *warm, const struct warm_view *view);
+
+/* Boots have been found to take this long. */
+void warm_set_boot(struct warm *warm, int64_t boot_usec);

@@ -134,6 +134,13 @@ const struct warm_pool_state *warm_pool_state(const struct warm_pool *pool)
     return &pool->state;
 }
 
+void warm_pool_set_times(struct warm_pool *pool, const struct warm_pool_settings *settings)
+{
+    pool->settings.boot_usec = settings->boot_usec;
+    pool->settings.suspend_time_usec = settings->suspend_time_usec;
+    pool->settings.suspend_timeout_usec = settings->suspend_timeout_usec;
+}
+
 static unsigned off_count(const struct warm_pool *pool)
 {
     const struct warm_pool_state *state = &pool->state;
@@ -351,6 +358,7 @@ bool warm_pool_allocate(struct warm_pool *pool, struct warm_allocation *ret)
                                     .added = added,
                                     .wait_usec = job->start_usec - state->now_usec + stalled,
                                     .queue_usec = state->now_usec - job->submitted_usec - stalled};
+    state->wait += (double)ret->wait_usec / USEC_PER_SEC;
     return true;
 }
 

@@ -26,6 +26,7 @@ struct warm_pool_state {
     unsigned demand; /* nodes that jobs hold */
     unsigned idle, booting, stopping, parked;
     uint64_t boots;
+    double wait; /* of all jobs for their nodes, in seconds */
     /* In node-seconds. Overhead is all that is billed while no job runs, parking included. */
     double overhead, parking, busy;
 };
@@ -44,6 +45,9 @@ void warm_pool_free(struct warm_pool *pool);
 DEFINE_CLEANUP(struct warm_pool *, warm_pool_free)
 
 const struct warm_pool_state *warm_pool_state(const struct warm_pool *pool);
+
+/* Takes the boot and the two timers from these settings. */
+void warm_pool_set_times(struct warm_pool *pool, const struct warm_pool_settings *settings);
 
 /* Jobs come in order of at_usec, which may lie ahead of the pool's time. cpus are for each node.
  * Returns a number for the job, which is valid until it has ended. */

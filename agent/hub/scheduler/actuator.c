@@ -2,6 +2,7 @@
 
 #include "base/hostlist.h"
 #include "hub/model/queue.h"
+#include "hub/model/spares/pool.h"
 #include "io/log.h"
 #include "io/probe.h"
 
@@ -19,6 +20,11 @@ static const char *const verb_names[] = {
     [SCHEDULER_SET_ADDRESS] = "set_address",
     [SCHEDULER_SIGNAL_JOB] = "signal",
     [SCHEDULER_MAKE_ELIGIBLE] = "make_eligible",
+    [SCHEDULER_SET_WEIGHT] = "set_weight",
+    [SCHEDULER_WAKE] = "wake",
+    [SCHEDULER_LET_GO] = "let_go",
+    [SCHEDULER_HOLD] = "hold",
+    [SCHEDULER_REDRAIN] = "drain_again",
 };
 
 /* One change to some nodes, or to one job. */
@@ -29,6 +35,7 @@ struct command {
     struct strv targets, texts;
     char *reason, *target, *text, *label;
     unsigned attempt; /* 0 for nodes */
+    uint32_t weight;
     int64_t began_usec;
 };
 
@@ -91,7 +98,7 @@ static void record(const struct command *command, const char *failure)
         json_object_set_new(event.data, "failure", json_text(failure, 512));
     log_about(failure ? LOG_WARNING : LOG_INFO, event.node, event.job, "%s %s%s: %s", verb,
               event.job ? "job " : "", command->target,
-              failure ?: command->text ?: command->reason);
+              failure ?: (command->verb < SCHEDULER_SET_WEIGHT ? command->text : NULL) ?: command->reason);
     hub_emit(command->actuator->hub, &event);
 }
 
@@ -116,8 +123,13 @@ static void on_done(const char *failure, void *arg)
     }
     for (size_t i = 0; !command->attempt && i < command->targets.count; i++) {
         struct node *node = node_find(&hub->model, command->targets.items[i]);
-        note_end(&node->word, failure, now_usec);
-        if (!failure)
+        /* A spare's failures are its own, and must not hold up a node's recovery. */
+        bool spare = command->verb >= SCHEDULER_SET_WEIGHT;
+        note_end(&node->word, spare ? NULL : failure, now_usec);
+        if (spare)
+            member_changed(node->member, command->verb, command->text, failure, command->began_usec,
+                           now_usec);
+        else if (!failure)
             node_changed(node, command->verb, command->text, command->began_usec, now_usec);
         /* Its jobs, if it had any, have been requeued. */
         if (node->job_count && node->down)
@@ -140,21 +152,32 @@ static void start(struct command *command)
         command->text = strv_join(&command->texts, ",");
     else if (command->verb <= SCHEDULER_POWER_DOWN)
         command->text = xasprintf(OWN_REASON_PREFIX "%s", command->reason);
+    else if (command->verb == SCHEDULER_REDRAIN)
+        command->text = xstrdup(command->reason);
+    else if (command->verb >= SCHEDULER_SET_WEIGHT && command->verb <= SCHEDULER_LET_GO)
+        command->text = xasprintf("%" PRIu32, command->weight);
     hub->scheduler->act(
         hub->scheduler_self,
         &(struct scheduler_action){command->verb, command->target, command->text, command->label},
         on_done, command);
 }
 
+static bool goes_alone(const struct action *action)
+{
+    return action->job || action->node->word.failures >= 2 ||
+           (action->verb >= SCHEDULER_SET_WEIGHT && action->node->member->failures);
+}
+
 /* A change that failed is tried alone, or one node that is refused would hold up the others. */
 static struct command *command_for(struct actuator *actuator, const struct action *action)
 {
     struct command *unused = NULL;
-    bool alike = action->node && action->node->word.failures < 2;
+    bool alike = !goes_alone(action);
     for (struct command *at = actuator->commands; at < actuator->commands + COMMANDS_AT_ONCE;
          at++) {
         if (alike && at->state == COMMAND_GATHERING && at->verb == action->verb &&
-            at->targets.count < BATCH_LIMIT && streq(at->reason, action->reason))
+            at->targets.count < BATCH_LIMIT && streq(at->reason, action->reason) &&
+            at->weight == action->weight)
             return at;
         if (!unused && at->state == COMMAND_FREE)
             unused = at;
@@ -164,6 +187,7 @@ static struct command *command_for(struct actuator *actuator, const struct actio
                                    COMMAND_GATHERING,
                                    action->verb,
                                    .reason = xstrdup(action->reason),
+                                   .weight = action->weight,
                                    .label = action->job ? xstrdup(action->job->label) : NULL,
                                    .attempt = action->job ? action->job->attempt : 0};
     return unused;
@@ -197,7 +221,7 @@ static void change(struct actuator *actuator, const struct action *action,
     strv_add(&command->targets, action->node ? action->node->name : action->job->id);
     if (action->text)
         strv_add(&command->texts, action->text);
-    if (action->job || word->failures >= 2)
+    if (goes_alone(action))
         start(command);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/hostlist.h"
 #include "hub/model/queue.h"
+#include "hub/model/spares/demand.h"
 #include "io/log.h"
 
 /* A poll that takes longer shows a busy controller, which is then given a pause. */
@@ -24,6 +25,9 @@ static const struct {
     [POLL_JOBS] = {"jobs by id", USEC_PER_SEC},
     [POLL_PLACED] = {"the jobs on failed nodes", USEC_PER_SEC},
     [POLL_QUIET] = {NULL, FAILURE_PAUSE_USEC}, /* its failure is an answer */
+    [POLL_PARTITIONS] = {"partitions", 30 * USEC_PER_SEC},
+    [POLL_QUEUE] = {"its queue", 30 * USEC_PER_SEC},
+    [POLL_HISTORY] = {NULL, FAILURE_PAUSE_USEC}, /* many sites keep no accounts */
 };
 
 struct question {
@@ -67,6 +71,24 @@ static void on_job(const struct scheduler_job *seen, void *arg)
                 answered(question));
 }
 
+static void on_partition(const struct scheduler_partition *seen, void *arg)
+{
+    struct question *question = arg;
+    if (!question->answered.usec)
+        pools_forget_partitions(&question->poller->hub->model);
+    answered(question);
+    pools_hear_partition(&question->poller->hub->model, seen);
+}
+
+static void on_queued(const struct queued_job *seen, void *arg)
+{
+    struct question *question = arg;
+    if (question->kind == POLL_QUEUE)
+        demand_shown(&question->poller->hub->model, seen, question->poll->started_usec);
+    else
+        demand_recall(&question->poller->hub->model, seen);
+}
+
 static void conclude(struct question *question, bool failed)
 {
     struct model *model = &question->poller->hub->model;
@@ -78,7 +100,11 @@ static void conclude(struct question *question, bool failed)
         nodes_listed(model, asked_usec, now);
     if (question->kind == POLL_WAITING && !failed)
         queue_listed(model, asked_usec, now.usec);
-    if (question->kind == POLL_QUIET)
+    if (question->kind == POLL_QUEUE && !failed)
+        demand_listed(model, asked_usec, now);
+    if (question->kind == POLL_HISTORY)
+        demand_settle_past(model);
+    if (question->kind == POLL_QUIET || question->kind == POLL_HISTORY)
         question->poll->wanted_usec = 0;
     STRV_FOREACH(name, &question->names) {
         struct node *node = question->kind == POLL_JOBS ? NULL : node_find(model, name);
@@ -104,6 +130,8 @@ static void on_ended(const char *failure, void *arg)
         log_warning("cannot ask the scheduler about %s: %s", subject, failure);
     else if (subject && !failure && poll->failure)
         log_info("the scheduler answers about %s again", subject);
+    else if (failure && question->kind == POLL_HISTORY)
+        log_info("warm nodes are learnt without the scheduler's accounts: %s", failure);
     if (subject && !failure && took_usec > SLOW_USEC && poll->took_usec <= SLOW_USEC)
         log_warning("the scheduler took %s to answer about %s", FORMAT_DURATION(took_usec),
                     subject);
@@ -138,6 +166,12 @@ static void ask(struct question *question)
         return scheduler->find_nodes(self, &question->names, on_node, on_ended, question);
     case POLL_QUIET:
         return scheduler->check_quiet(self, on_ended, question);
+    case POLL_PARTITIONS:
+        return scheduler->spares->list_partitions(self, on_partition, on_ended, question);
+    case POLL_QUEUE:
+        return scheduler->spares->list_queue(self, on_queued, on_ended, question);
+    case POLL_HISTORY:
+        return scheduler->spares->list_history(self, HISTORY_USEC, on_queued, on_ended, question);
     case POLL_PLACED:
         nodes = hostlist_format(&question->names);
         break;
@@ -214,8 +248,9 @@ static bool awaits_facts(struct model *model, enum poll_kind kind, int64_t now_u
 
 void poller_run(struct poller *poller, struct decisions *decisions)
 {
-    static const enum poll_kind order[] = {POLL_NODES,  POLL_UNLISTED, POLL_WAITING, POLL_JOBS,
-                                           POLL_PLACED, POLL_QUIET,    POLL_FACTS};
+    static const enum poll_kind order[] = {
+        POLL_NODES, POLL_UNLISTED, POLL_WAITING,    POLL_JOBS,  POLL_PLACED,
+        POLL_QUIET, POLL_FACTS,    POLL_PARTITIONS, POLL_QUEUE, POLL_HISTORY};
     gather_wants(poller, decisions);
     for (size_t i = 0; i < ARRAY_LEN(order); i++) {
         struct question *question = &poller->questions[order[i]];

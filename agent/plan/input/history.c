@@ -12,6 +12,7 @@ const struct skip_text skip_texts[SKIP_COUNT] = {
     [SKIP_DUPLICATE] = {"duplicate", "repeated"},
     [SKIP_TOO_LARGE] = {"too_large", "larger than the node limit"},
     [SKIP_STATIC] = {"static", "in partitions that never power down"},
+    [SKIP_LEASE] = {"lease", "by which the hub held a spare"},
     [SKIP_OTHER_LINE] = {"other_line", "other text"},
     [SKIP_BAD_FIELDS] = {"bad_fields", "with the wrong number of fields"},
     [SKIP_BAD_TIME] = {"bad_time", "with a time that cannot be read"},

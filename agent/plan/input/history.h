@@ -33,6 +33,7 @@ enum skip {
     SKIP_DUPLICATE,
     SKIP_TOO_LARGE,
     SKIP_STATIC,
+    SKIP_LEASE,
     SKIP_OTHER_LINE,
     /* From here on, rows that should have been jobs. */
     SKIP_BAD_FIELDS,

@@ -1,5 +1,7 @@
 #include "plan/input/record.h"
 
+#include "api/scheduler.h"
+
 #include <math.h>
 
 #include "base/hostlist.h"
@@ -95,14 +97,6 @@ static bool names_nodes(const char *list)
     return !is_empty(list) && !after_prefix(list, "None") && !streq(list, "(null)");
 }
 
-static uint32_t hash_name(const char *name)
-{
-    uint32_t hash = 2166136261U;
-    for (; *name; name++)
-        hash = (hash ^ (unsigned char)*name) * 16777619U;
-    return hash ?: 1;
-}
-
 static enum skip read_size(struct record *record, struct past_job *job)
 {
     if (!read_resource(record, FIELD_NODES, "node=", &job->nodes) ||
@@ -117,7 +111,7 @@ static enum skip read_size(struct record *record, struct past_job *job)
         job->nodes = names.count;
     }
     if (job->nodes == 1 && names_nodes(list) && !is_cut(list))
-        job->host = hash_name(list);
+        job->host = name_hash(list);
     if (job->nodes || (job->cpus && !record->fields[FIELD_NODES]))
         return SKIP_NONE;
     record->culprit = record->fields[FIELD_NODES] ?: record->fields[FIELD_CPUS];
@@ -183,6 +177,8 @@ enum skip record_to_job(struct record *record, struct dates *dates, struct past_
     record->ambiguous = false;
     if (record_is_step(record))
         return SKIP_STEP;
+    if (streq(record->fields[FIELD_NAME], LEASE_JOB_NAME))
+        return SKIP_LEASE;
     int64_t times[FIELD_COUNT] = {0};
     if (!read_times(record, dates, times))
         return SKIP_BAD_TIME;

@@ -1,10 +1,5 @@
 #include "plan/output/output.h"
 
-/* Remove this, and the same words in docs/plan.md, once the hub reads these lines. */
-static const char not_yet_read[] =
-    "\n; Do not add these lines yet: this version's hub does not keep nodes warm, and refuses\n"
-    "; [warm] and parked. The push alone, and any SuspendTime, work today.\n";
-
 static void write_warm(const struct plan *plan, const struct pool_plan *pool, FILE *out)
 {
     fprintf(out, "[warm %s]\n", pool->name);
@@ -43,8 +38,6 @@ char *plan_config(const struct plan *plan)
         fputs(sections++ ? "\n" : "", out);
         write_warm(plan, &plan->pools[i], out);
     }
-    if (sections)
-        fputs(not_yet_read, out);
     fputs(sections && sections < plan->pool_count ? "\n" : "", out);
     for (size_t i = 0; i < plan->pool_count; i++)
         if (!plan->pools[i].warm)

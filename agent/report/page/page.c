@@ -375,6 +375,10 @@ void render_html(const struct report *report, const struct comparison *compariso
     }
     write_failures(&page);
     write_usage(&page);
+    for (const struct map_entry *pool = report->books.first; pool; pool = pool->next) {
+        CLEANUP(freep) char *text = books_describe(pool->value);
+        page_write(&page, "<h2>Warm nodes of %t</h2>\n<p>%t\n", pool->key, text);
+    }
     if (report->row_count)
         write_starts(&page);
     page_write(&page, "</main><footer>");

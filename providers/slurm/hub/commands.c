@@ -200,9 +200,9 @@ void slurm_runner_init(struct runner *runner, sd_event *loop, const struct slurm
 {
     runner_init(runner, loop, settings->bin_dir, settings->timeout_usec);
     /* An operator's own settings for these commands would filter or reshape what they print. */
-    static const char *const prefixes[] = {
-        "SINFO_",          "SQUEUE_",     "SCONTROL_",  "SCANCEL_",
-        "SLURM_CLUSTERS=", "SLURM_JSON=", "SLURM_YAML="};
+    static const char *const prefixes[] = {"SINFO_",          "SQUEUE_",     "SCONTROL_",
+                                           "SCANCEL_",        "SALLOC_",     "SACCT_",
+                                           "SLURM_CLUSTERS=", "SLURM_JSON=", "SLURM_YAML="};
     for (char **variable = environ; *variable; variable++)
         for (size_t i = 0; i < ARRAY_LEN(prefixes); i++)
             if (after_prefix(*variable, prefixes[i]))

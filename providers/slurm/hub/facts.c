@@ -56,6 +56,7 @@ int slurm_read_facts(char *text, const char *host, struct slurm_facts *ret, stru
         {"ResumeProgram", &ret->resume_program},
         {"SuspendProgram", &ret->suspend_program},
         {"SuspendTime", &ret->suspend_time},
+        {"SuspendTimeout", &ret->suspend_timeout},
         {"SuspendExcNodes", &ret->excluded_nodes},
         {"SuspendExcParts", &ret->excluded_partitions},
         {"AuthInfo", &auth_info},

@@ -5,12 +5,14 @@
 
 /* A width of 0 cuts nothing. Free text comes last. Without -N, like nodes share a line. */
 const char slurm_sinfo_format[] = "NodeList:0|,StateComplete:0|,CPUs:0|,Memory:0|,Gres:0|,Reason:0";
+const char slurm_sinfo_weights_format[] =
+    "NodeList:0|,StateComplete:0|,CPUs:0/,Weight:0|,Memory:0|,Gres:0|,Reason:0";
 const char slurm_squeue_format[] =
     "JobID:0|,JobArrayID:0|,State:0|,RestartCnt:0|,PriorityLong:0|,"
     "SubmitTime:0|,EligibleTime:0|,StartTime:0|,Partition:0|,NodeList:0|,Reason:0";
 
 /* The last field takes the rest of the line. */
-static bool split_fields(char *line, char **fields, size_t count)
+bool slurm_split_fields(char *line, char **fields, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         if (!line)
@@ -20,7 +22,7 @@ static bool split_fields(char *line, char **fields, size_t count)
     return true;
 }
 
-static uint64_t leading_number(const char *text)
+uint64_t slurm_number(const char *text)
 {
     return *text >= '0' && *text <= '9' ? strtoull(text, NULL, 10) : 0;
 }
@@ -62,8 +64,8 @@ static unsigned count_gpus(char *gres)
 }
 
 /* A reason may span lines, so a line that does not fit is no error beside others that do. */
-static int check_understood(const char *command, size_t fitting, const char *stray,
-                            struct error *err)
+int slurm_check_understood(const char *command, size_t fitting, const char *stray,
+                           struct error *err)
 {
     if (fitting || !stray)
         return 0;
@@ -80,13 +82,13 @@ int slurm_read_nodes(char *text, scheduler_node_fn *each, void *arg, struct erro
     const char *stray = NULL;
     for (char *line, *field[FIELD_COUNT]; (line = strsep(&text, "\n"));) {
         CLEANUP(strv_done) struct strv names = {0};
-        if (!split_fields(line, field, FIELD_COUNT) ||
+        if (!slurm_split_fields(line, field, FIELD_COUNT) ||
             hostlist_expand(field[NAMES], &names, NULL) < 0) {
             stray = *line ? line : stray;
             continue;
         }
         fitting++;
-        const char *state = field[STATE];
+        const char *state = field[STATE], *weight = strchr(field[CPUS], '/');
         struct scheduler_node node = {
             .power = power_of(state),
             .down = has_flag(state, "down"),
@@ -94,10 +96,17 @@ int slurm_read_nodes(char *text, scheduler_node_fn *each, void *arg, struct erro
             .rebooting = has_flag(state, "reboot_requested") || has_flag(state, "reboot_issued"),
             .silent = has_flag(state, "not_responding") || has_flag(state, "unknown"),
             .invalid = has_flag(state, "invalid_reg"),
+            .busy = has_flag(state, "allocated") || has_flag(state, "mixed") ||
+                    has_flag(state, "completing"),
+            .reserved = has_flag(state, "reserved") || has_flag(state, "maintenance") ||
+                        has_flag(state, "maint") || has_flag(state, "future"),
+            .waking = has_flag(state, "power_up"),
+            .leaving = has_flag(state, "power_down"),
+            .weight = weight ? (uint32_t)slurm_number(weight + 1) : 0,
             .state = state,
             .reason = *field[REASON] && !strcaseeq(field[REASON], "none") ? field[REASON] : NULL,
-            .cpus = (unsigned)leading_number(field[CPUS]),
-            .memory_mb = leading_number(field[MEMORY]),
+            .cpus = (unsigned)slurm_number(field[CPUS]),
+            .memory_mb = slurm_number(field[MEMORY]),
             .gpus = count_gpus(field[GRES]),
         };
         STRV_FOREACH(name, &names) {
@@ -105,7 +114,7 @@ int slurm_read_nodes(char *text, scheduler_node_fn *each, void *arg, struct erro
             each(&node, arg);
         }
     }
-    return check_understood("sinfo", fitting, stray, err);
+    return slurm_check_understood("sinfo", fitting, stray, err);
 }
 
 /* "   Reason=TEXT [USER@TIME]" has a line to itself. */
@@ -129,11 +138,13 @@ static void read_record(char *record, json_t *found)
     CLEANUP(freep) char *cpus = slurm_take_value(record, "CPUTot");
     CLEANUP(freep) char *memory = slurm_take_value(record, "RealMemory");
     CLEANUP(freep) char *gres = slurm_take_value(record, "Gres");
+    CLEANUP(freep) char *weight = slurm_take_value(record, "Weight");
     if (!name || !text_is_name(name) || is_empty(state) || !cpus || !memory)
         return;
     text_lower(state);
     CLEANUP(freep)
-    char *line = xasprintf("%s|%s|%s|%s|%s|%s", name, state, cpus, memory, gres ?: "", reason);
+    char *line = xasprintf("%s|%s|%s%s%s|%s|%s|%s", name, state, cpus, weight ? "/" : "",
+                           weight ?: "", memory, gres ?: "", reason);
     json_object_set_new(found, name, json_text(line, strlen(line)));
 }
 
@@ -154,7 +165,7 @@ void slurm_read_node_records(char *text, json_t *found)
     }
 }
 
-static enum job_state job_state_of(const char *word)
+enum job_state slurm_job_state(const char *word)
 {
     static const struct {
         const char *word;
@@ -178,9 +189,9 @@ static enum job_state job_state_of(const char *word)
     return JOB_RUNNING;
 }
 
-static int64_t seconds_to_usec(const char *text)
+int64_t slurm_time(const char *text)
 {
-    return (int64_t)MIN(leading_number(text), UINT32_MAX) * USEC_PER_SEC;
+    return (int64_t)MIN(slurm_number(text), UINT32_MAX) * USEC_PER_SEC;
 }
 
 /* A requeue stamps a new submit time, and a begin time that is the delay and up to a second later.
@@ -213,7 +224,8 @@ int slurm_read_jobs(char *text, int64_t requeue_delay_usec, scheduler_job_fn *ea
     size_t fitting = 0;
     const char *stray = NULL;
     for (char *line, *field[FIELD_COUNT]; (line = strsep(&text, "\n"));) {
-        if (!split_fields(line, field, FIELD_COUNT) || !text_to_u64(field[ID], &(uint64_t){0})) {
+        if (!slurm_split_fields(line, field, FIELD_COUNT) ||
+            !text_to_u64(field[ID], &(uint64_t){0})) {
             stray = *line ? line : stray;
             continue;
         }
@@ -221,22 +233,22 @@ int slurm_read_jobs(char *text, int64_t requeue_delay_usec, scheduler_job_fn *ea
         struct scheduler_job job = {
             .id = field[ID],
             .label = field[LABEL],
-            .attempt = (unsigned)MIN(leading_number(field[RESTARTS]), UINT16_MAX) + 1,
-            .state = job_state_of(field[STATE]),
+            .attempt = (unsigned)MIN(slurm_number(field[RESTARTS]), UINT16_MAX) + 1,
+            .state = slurm_job_state(field[STATE]),
             .nodes = field[NODES],
             .partition = field[PARTITION],
             .reason = streq(field[REASON], "None") ? NULL : field[REASON],
-            .submitted_usec = seconds_to_usec(field[SUBMITTED]),
-            .eligible_usec = seconds_to_usec(field[ELIGIBLE]),
-            .started_usec = seconds_to_usec(field[STARTED]),
+            .submitted_usec = slurm_time(field[SUBMITTED]),
+            .eligible_usec = slurm_time(field[ELIGIBLE]),
+            .started_usec = slurm_time(field[STARTED]),
         };
         if (job.state == JOB_FAILED)
             job.reason = field[STATE];
         job.requeue_delayed =
-            is_requeue_delayed(&job, leading_number(field[PRIORITY]), requeue_delay_usec);
+            is_requeue_delayed(&job, slurm_number(field[PRIORITY]), requeue_delay_usec);
         each(&job, arg);
     }
-    return check_understood("squeue", fitting, stray, err);
+    return slurm_check_understood("squeue", fitting, stray, err);
 }
 
 int slurm_read_quiet(const char *text, struct error *err)

@@ -4,7 +4,15 @@
 #include "api/scheduler.h"
 #include "base/json.h"
 
-extern const char slurm_sinfo_format[], slurm_squeue_format[];
+extern const char slurm_sinfo_format[], slurm_sinfo_weights_format[], slurm_squeue_format[];
+
+/* The parts of a line. */
+bool slurm_split_fields(char *line, char **fields, size_t count);
+uint64_t slurm_number(const char *text); /* 0 if it begins with none */
+int64_t slurm_time(const char *text);    /* the same, from seconds to microseconds */
+enum job_state slurm_job_state(const char *word);
+int slurm_check_understood(const char *command, size_t fitting, const char *stray,
+                           struct error *err);
 
 /* Each changes text. Output with no line of the format is an error, unless it is empty. */
 int slurm_read_nodes(char *text, scheduler_node_fn *each, void *arg, struct error *err);

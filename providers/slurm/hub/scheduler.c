@@ -2,6 +2,7 @@
 #include "base/hostlist.h"
 #include "providers/slurm/hub/commands.h"
 #include "providers/slurm/hub/output.h"
+#include "providers/slurm/hub/spares.h"
 #include "providers/slurm/slurm.h"
 
 /* With more ids than this, listing every job is no slower, and the command line stays short. */
@@ -10,7 +11,22 @@
 /* Each hidden node takes a command of its own. */
 #define HIDDEN_LIMIT 8
 
-#define SINFO "sinfo", "--all", "--local", "--noheader", "-O", slurm_sinfo_format
+/* Without --exact, nodes of different weights share a line. name may be NULL. */
+static void run_sinfo(struct query *query, const char *name, query_step_fn *step)
+{
+    bool weights = slurm_of(query)->shows_weights;
+    CLEANUP(strv_done) struct strv more = {0};
+    if (weights)
+        strv_add(&more, "--exact");
+    if (name) {
+        strv_add(&more, "--nodes");
+        strv_add(&more, name);
+    }
+    query_run(query,
+              ARGV("sinfo", "--all", "--local", "--noheader", "-O",
+                   weights ? slurm_sinfo_weights_format : slurm_sinfo_format),
+              &more, step);
+}
 
 static int on_nodes(struct query *query, const struct child_result *result, struct error *err)
 {
@@ -21,7 +37,7 @@ static void list_nodes(void *self, scheduler_node_fn *each, scheduler_done_fn *d
 {
     struct query *query = query_new(self, LANE_READ, done, arg);
     query->each.node = each;
-    query_run(query, ARGV(SINFO), NULL, on_nodes);
+    run_sinfo(query, NULL, on_nodes);
 }
 
 /* find_nodes keeps what it has learnt of each name as slurm_read_node_records() does. */
@@ -42,7 +58,7 @@ static int ask_for_hidden(struct query *query, struct error *err)
     for (; query->position < query->ids.count; query->position++) {
         const char *name = query->ids.items[query->position];
         if (!json_get_string(query->kept, name)) {
-            query_run(query, ARGV(SINFO, "--nodes", name), NULL, on_hidden);
+            run_sinfo(query, name, on_hidden);
             return 0;
         }
     }
@@ -155,16 +171,20 @@ static void update_nodes(struct query *query, const struct scheduler_action *act
         [SCHEDULER_SET_DOWN] = "state=down",
         [SCHEDULER_POWER_DOWN] = "state=power_down_force",
         [SCHEDULER_RETURN] = "state=resume",
+        [SCHEDULER_WAKE] = "state=power_up",
+        [SCHEDULER_LET_GO] = "state=power_down",
+        [SCHEDULER_REDRAIN] = "state=drain",
     };
     CLEANUP(strv_done) struct strv more = {0};
     strv_take(&more, xasprintf("nodename=%s", action->target));
-    if (action->verb == SCHEDULER_SET_ADDRESS) {
-        strv_take(&more, xasprintf("nodeaddr=%s", action->text));
-    } else {
+    bool weighs = action->verb >= SCHEDULER_SET_WEIGHT && action->verb <= SCHEDULER_LET_GO;
+    const char *key = action->verb == SCHEDULER_SET_ADDRESS ? "nodeaddr"
+                      : weighs                              ? "weight"
+                                                            : "reason";
+    if (changes[action->verb])
         strv_add(&more, changes[action->verb]);
-        if (action->text)
-            strv_take(&more, xasprintf("reason=%s", action->text));
-    }
+    if (action->text)
+        strv_take(&more, xasprintf("%s=%s", key, action->text));
     query_run(query, ARGV("scontrol", "update"), &more, NULL);
 }
 
@@ -184,6 +204,8 @@ static void act(void *self, const struct scheduler_action *action, scheduler_don
     } else if (action->verb == SCHEDULER_MAKE_ELIGIBLE) {
         CLEANUP(freep) char *job = xasprintf("jobid=%s", job_spelling(action));
         query_run(query, ARGV("scontrol", "update", job, "starttime=now"), NULL, NULL);
+    } else if (action->verb == SCHEDULER_HOLD) {
+        slurm_hold(query, action->target);
     } else {
         update_nodes(query, action);
     }
@@ -216,4 +238,5 @@ const struct scheduler slurm_scheduler = {
     .ask_again = ask_again,
     .check_quiet = check_quiet,
     .act = act,
+    .spares = &slurm_spare_calls,
 };

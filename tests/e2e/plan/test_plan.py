@@ -136,10 +136,10 @@ def test_the_text_opens_with_a_sentence_for_a_manager(bursty):
     assert bursty["config"] in text and max(map(len, text.split("\n")[1:])) <= 100
 
 
-def test_the_lines_say_that_the_hub_does_not_read_them_yet(tmp_path, bursty):
-    (tmp_path / "muster.conf").write_text(bursty["config"])
-    assert "warm" in muster("doctor", "--config-only", "--config", tmp_path / "muster.conf", code=2).stdout
-    assert "Do not add these lines yet" in bursty["config"]
+def test_the_hub_reads_the_lines(tmp_path, bursty):
+    assert "[warm all]" in bursty["config"]
+    (tmp_path / "muster.conf").write_text(bursty["config"].replace("NODES", "n[1-9]"))
+    muster("doctor", "--config-only", "--config", tmp_path / "muster.conf")
 
 
 def test_progress_goes_to_standard_error():
@@ -182,7 +182,7 @@ def test_it_asks_a_real_slurm(make_cluster, tmp_path):
     (tmp_path / "sacct").chmod(0o755)
     result = json.loads(cluster.run(f"PATH={tmp_path}:$PATH muster plan --json", user="alice").stdout)
     asked = (log.parent / "asked").read_text()
-    assert asked == f"%s -a -X -D -P -S now-30days -E now -o {','.join(COLUMNS)}\n"
+    assert asked == f"%s -a -X -D -P -S now-30days -E now -o {','.join(COLUMNS)},JobName\n"
     keys = "name", "max_nodes", "node_cpus", "suspend_time", "suspend_timeout"
     assert [tuple(pool[key] for key in keys) for pool in result["pools"]] == [
         ("cloud", 3, 4, 3600, 2), ("general-compute", 3, 4, 120, 7)]

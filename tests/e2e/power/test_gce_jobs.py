@@ -49,6 +49,25 @@ def test_a_pool_keeps_its_vms_until_their_zone_runs_out(make_cluster, on_suspend
     assert api.vm("n1").zone == B and not api.violations
 
 
+def test_only_the_first_vms_stay_parked_and_none_of_an_old_template_is_started(make_cluster):
+    cluster, api = make_cloud(make_cluster, 3, {"pool": {"on_suspend": "stop", "parked": 2}})
+    cluster.wait_started(cluster.submit("-N3"))
+    power_down(cluster, "n[1-3]")
+    wait_for(lambda: api.states() == {"n1": "TERMINATED", "n2": "TERMINATED"}, "two VMs to stay parked")
+    cluster.wait_started(cluster.submit("-w", "n2", script="sleep 600"))
+    assert api.changes()[-1] == "start n2"
+
+    cluster.hub.terminate()
+    api.templates["newer"] = api.templates["lab-template"]
+    cluster.controller.config = {"nodeset pool": {"template": "newer"}}
+    cluster.controller.write_config()
+    job = cluster.submit("-w", "n1")
+    cluster.wait_node("n1", "powering_up")
+    cluster.hub.start()
+    cluster.wait_started(job)
+    assert api.changes()[-3:] == ["start n2", "delete n1", "bulkInsert n1"] and not api.violations
+
+
 def test_a_vm_left_with_the_name_gives_way_to_a_new_one(make_cluster):
     cluster, api = make_cloud(make_cluster, 2, hub=False)
     old = [api.add_vm("n1", B, "TERMINATED"), api.add_vm("n2")]

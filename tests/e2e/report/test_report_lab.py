@@ -142,3 +142,8 @@ def test_the_alert_on_the_pass_fires_only_when_jobs_wait_for_it(tmp_path, passes
 def test_the_alert_on_a_stopped_node_set_outlasts_a_trial_boot(tmp_path, minutes, alerts):
     series = {"series": 'muster_nodeset_stopped{job="muster",nodeset="gpu"}', "values": f"1x{minutes} stale"}
     check_alerts(tmp_path, [series], alerts)
+
+
+@pytest.mark.parametrize("values, alerts", [("0x45 1x15", []), ("0x20 1x40", ["MusterWarmOverspent"])])
+def test_the_alert_on_overspending_waits_a_quarter_of_an_hour(tmp_path, values, alerts):
+    check_alerts(tmp_path, [{"series": 'muster_warm_overspent{job="muster",pool="cpu"}', "values": values}], alerts)

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 
 #include "tests/sim/host/host.h"
+#include "tests/sim/slurm/spares.h"
 
 const char *broken_promise;
 
@@ -27,6 +28,7 @@ void promises_begin(void)
     grounds_begin();
     changes_begin();
     money_begin();
+    spares_begin();
 }
 
 void promises_watch(void)
@@ -34,6 +36,7 @@ void promises_watch(void)
     starts_watch();
     grounds_watch();
     changes_watch();
+    spares_watch();
 }
 
 void promises_acknowledged(const struct uplink *uplink, int64_t acked)

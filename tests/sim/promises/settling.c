@@ -1,6 +1,7 @@
 /* What must be so, some time after the last fault. */
 #include "tests/sim/host/host.h"
 #include "tests/sim/promises/promises.h"
+#include "tests/sim/slurm/spares.h"
 
 void promises_request_lost(uint64_t nodes)
 {
@@ -67,5 +68,5 @@ const char *what_is_unsettled(void)
             if (i == 0 && site.power == POWER_BY_HUB && !may_remain(machine, status))
                 return run_printf("VM %s of %s is leaked", machine->id, machine->name);
     }
-    return NULL;
+    return spares_unsettled();
 }

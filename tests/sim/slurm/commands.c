@@ -3,6 +3,7 @@
 #include "tests/sim/faults/faults.h"
 #include "tests/sim/host/host.h"
 #include "tests/sim/promises/promises.h"
+#include "tests/sim/slurm/spares.h"
 
 #define TIMEOUT SECONDS(10) /* [slurm] timeout */
 #define MIN_JOB_AGE MINUTES(5)
@@ -19,10 +20,13 @@ struct call {
         scheduler_facts_fn *facts;
         scheduler_node_fn *node;
         scheduler_job_fn *job;
+        scheduler_queued_fn *queued;
+        scheduler_partition_fn *partition;
     } each;
 
     uint64_t nodes, jobs; /* asked about */
     bool by_name;
+    enum { ABOUT_USUAL, ABOUT_PARTITIONS, ABOUT_QUEUE, ABOUT_ACCOUNTS } about;
     enum scheduler_verb verb;
     const char *text;
 
@@ -59,6 +63,10 @@ static void read_nodes(struct call *call)
             .drained = node->drained,
             .silent = node->silent,
             .invalid = node->invalid,
+            .busy = node->jobs || node->completing,
+            .waking = node->wake_asked,
+            .leaving = node->let_go || node->power_down_asked,
+            .weight = 1 + node->added_weight,
             .state = ctld_node_state(node),
             .reason = node->reason,
             .cpus = 2,
@@ -88,6 +96,14 @@ static const char *reason_of(const struct slurm_job *job)
 
 static void read_jobs(struct call *call)
 {
+    if (call->about) {
+        struct queued_job *rows = NULL;
+        call->count = call->about == ABOUT_QUEUE      ? ctld_read_queue(&rows)
+                      : call->about == ABOUT_ACCOUNTS ? ctld_read_accounts(&rows)
+                                                      : 1;
+        call->rows = rows;
+        return;
+    }
     uint64_t listed = 0;
     const struct slurm_job *job;
     EACH_JOB(job, call->jobs)
@@ -132,6 +148,8 @@ static void update(struct call *call)
 {
     struct slurm_node *node;
     struct slurm_job *job;
+    if (call->verb >= SCHEDULER_SET_WEIGHT)
+        call->failure = ctld_update_spares(call->verb, call->nodes, call->text);
     EACH_NODE(node, call->nodes) {
         if (call->verb == SCHEDULER_DRAIN)
             ctld_drain(node, call->text, BY_HUB);
@@ -157,7 +175,14 @@ static void answer(void *arg)
     if (call->failure)
         trace(call->host->hub_name, "gets a failure: %s", call->failure);
     for (size_t i = 0; !call->failure && i < call->count; i++) {
-        if (call->command == COMMAND_DESCRIBE) {
+        if (call->about == ABOUT_PARTITIONS) {
+            call->each.partition(
+                &(struct scheduler_partition){"all", ctld_hostlist(slurm.all_nodes),
+                                              site.suspend_time, site.suspend_timeout, false},
+                call->arg);
+        } else if (call->about) {
+            call->each.queued((struct queued_job *)call->rows + i, call->arg);
+        } else if (call->command == COMMAND_DESCRIBE) {
             call->each.facts(call->rows, call->arg);
         } else if (call->command == COMMAND_NODES) {
             call->each.node((struct scheduler_node *)call->rows + i, call->arg);
@@ -270,8 +295,9 @@ static void check_quiet(void *self, scheduler_done_fn *done, void *arg)
 static void act(void *self, const struct scheduler_action *action, scheduler_done_fn *done,
                 void *arg)
 {
-    static const char *const verbs[] = {"drain",       "set down", "power down",   "return",
-                                        "set address", "signal",   "make eligible"};
+    static const char *const verbs[] = {"drain",       "set down", "power down",    "return",
+                                        "set address", "signal",   "make eligible", "set weight",
+                                        "wake",        "let go",   "hold",          "drain again"};
     struct host *host = self;
     struct call *call = RUN_NEW(struct call, .command = COMMAND_UPDATE, .verb = action->verb,
                                 .text = action->text ? run_printf("%s", action->text) : NULL);
@@ -281,9 +307,44 @@ static void act(void *self, const struct scheduler_action *action, scheduler_don
         call->jobs = BIT(ctld_job_named(action->target)->index);
     else
         call->nodes = ctld_nodes_in(action->target);
-    promises_hub_acts(host, action->verb, call->nodes, call->jobs);
+    if (action->verb >= SCHEDULER_SET_WEIGHT)
+        promises_hub_acts_on_spares(host, action->verb, call->nodes);
+    else
+        promises_hub_acts(host, action->verb, call->nodes, call->jobs);
     start(host, call, done, arg);
 }
+
+static void show_weights(UNUSED void *self)
+{
+}
+
+static void list_partitions(void *self, scheduler_partition_fn *each, scheduler_done_fn *done,
+                            void *arg)
+{
+    start(self,
+          RUN_NEW(struct call, .command = COMMAND_JOBS, .about = ABOUT_PARTITIONS,
+                  .each.partition = each),
+          done, arg);
+}
+
+static void list_queue(void *self, scheduler_queued_fn *each, scheduler_done_fn *done, void *arg)
+{
+    start(self,
+          RUN_NEW(struct call, .command = COMMAND_JOBS, .about = ABOUT_QUEUE, .each.queued = each),
+          done, arg);
+}
+
+static void list_history(void *self, UNUSED int64_t age_usec, scheduler_queued_fn *each,
+                         scheduler_done_fn *done, void *arg)
+{
+    start(
+        self,
+        RUN_NEW(struct call, .command = COMMAND_JOBS, .about = ABOUT_ACCOUNTS, .each.queued = each),
+        done, arg);
+}
+
+static const struct spare_calls spare_calls = {show_weights, list_partitions, list_queue,
+                                               list_history};
 
 static int create(UNUSED sd_event *loop, UNUSED struct config *config, void **ret,
                   UNUSED struct error *err)
@@ -306,4 +367,5 @@ const struct scheduler simulated_slurm = {
     .list_jobs = list_jobs,
     .check_quiet = check_quiet,
     .act = act,
+    .spares = &spare_calls,
 };

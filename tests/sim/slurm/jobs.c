@@ -134,7 +134,8 @@ void ctld_pass(void)
 static bool is_free(const struct slurm_node *node)
 {
     return node->in_partition && !node->down && !node->drained && !node->power_down_asked &&
-           !node->completing && !(node->power == NODE_UP && node->silent) &&
+           !(node->let_go && !node->jobs) && !node->completing &&
+           !(node->power == NODE_UP && node->silent) &&
            (unsigned)__builtin_popcountll(node->jobs) < site.jobs_per_node;
 }
 

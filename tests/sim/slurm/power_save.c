@@ -1,6 +1,7 @@
 /* Power saving, which runs once a second and calls the power programs. */
 #include "tests/sim/cloud/programs.h"
 #include "tests/sim/promises/promises.h"
+#include "tests/sim/slurm/spares.h"
 
 void ctld_set_power(struct slurm_node *node, enum node_power power)
 {
@@ -14,7 +15,8 @@ void ctld_set_power(struct slurm_node *node, enum node_power power)
         node->registered_boot = 0;
     }
     if (power == NODE_OFF || power == NODE_STOPPING)
-        node->kills = 0;
+        node->kills = node->let_go = 0;
+    node->wake_asked = false;
     trace("slurm", "%s is %s", node->name, ctld_node_state(node));
     promises_power_changed(node);
 }
@@ -23,12 +25,19 @@ void ctld_set_power(struct slurm_node *node, enum node_power power)
 static bool should_suspend(const struct slurm_node *node)
 {
     return node->power == NODE_UP && !node->jobs && !node->completing &&
-           (node->power_down_asked ||
+           (node->power_down_asked || node->let_go ||
             (!node->always_on && sim_now - node->busy_at > site.suspend_time));
 }
 
 static void suspend(struct slurm_node *node)
 {
+    /* test_a_drain_that_slurm_clears_as_it_lets_a_node_go_is_put_back */
+    if (node->let_go && !node->power_down_asked && !node->down && node->drained) {
+        node->drained = false;
+        promises_drain_lost(node);
+        ctld_set_power(node, NODE_STOPPING);
+        return;
+    }
     node->power_down_asked = false;
     /* test_a_forced_power_down_requeues_and_spares_no_node */
     if (site.idle_on_node_suspend) {
@@ -53,7 +62,7 @@ void ctld_save_power(void)
     struct slurm_node *node;
     EACH_NODE(node, slurm.all_nodes) {
         int64_t age = sim_now - node->power_changed_at;
-        if (node->power == NODE_OFF && node->jobs) {
+        if (node->power == NODE_OFF && (node->jobs || node->wake_asked)) {
             ctld_set_power(node, NODE_BOOTING);
             resumed |= BIT(node->index);
         } else if (should_suspend(node)) {

@@ -26,6 +26,8 @@ struct slurm_node {
     enum node_power power;
     bool down, drained, invalid, silent;
     bool power_down_asked;
+    bool wake_asked, let_go; /* by state=power_up, and by a plain state=power_down */
+    uint32_t added_weight;
     const char *reason; /* or NULL */
     enum actor reason_by;
     int64_t reason_at, power_changed_at, busy_at, heard_at;

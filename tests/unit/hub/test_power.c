@@ -109,7 +109,7 @@ static int setup(void **state)
     struct world *world = *state = NEW(struct world);
     world->provider = (struct power_provider){
         .batch_limit = {[VM_CREATE] = 5000}, .creates_limit = 10, .creating_limit = 8000};
-    world->set = (struct nodeset){"main", VM_DELETE, {locations, ZONES, 0}, NULL};
+    world->set = (struct nodeset){"main", VM_DELETE, {locations, ZONES, 0}, .parked = -1};
     world->now = (struct moment){USEC_PER_SEC, 20000 * USEC_PER_DAY};
     world->size = world->room[0] = world->room[1] = NODES;
     world->down_at_once = SIZE_MAX;

@@ -1,0 +1,10 @@
+/* Sets up the [warm] sections, brings back their past, and opens their books. */
+#pragma once
+
+#include "hub/hub.h"
+
+extern const struct hub_module warm_module;
+
+/* Writes nothing without a [warm] section. */
+void warm_write_metrics(const struct model *model, FILE *out);
+void warm_describe(const struct model *model, struct moment now, json_t *status);
