@@ -275,7 +275,7 @@ class Agent(WireAgent):
 
     def __init__(self, hub, node, uptime):
         super().__init__(hub, hub, node, hub.key)
-        self._booted = time.monotonic() - uptime
+        self._booted = time.monotonic() - max(uptime, self._uptime_usec / 1e6)  # which no request is below
 
     def message(self, path, **fields):
         self._uptime_usec = max(self._uptime_usec, self._usec_since_boot())
