@@ -141,8 +141,6 @@ void warm_write_metrics(const struct model *model, FILE *out)
         {BOOK_WAKES, "wakes_total", "Nodes that the hub woke."},
     };
     const struct pool *pool;
-    if (!model->pools.count)
-        return;
     write_heading("spares", "gauge", "Idle and booting nodes without a job, by why they are up.",
                   out);
     MAP_FOREACH(pool, &model->pools)
