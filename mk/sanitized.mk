@@ -16,11 +16,14 @@ link_sanitized = mkdir -p $(@D) && $(CC) $(ALL_CFLAGS) -DREPORTS='"$(abspath $(S
 $(SANITIZED_PROGRAMS): $(SANITIZED)/%: tests/sanitizers/options.c $(BUILD)/obj/agent/cli/%.o $(BUILD)/libmuster.a
 	$(link_sanitized)
 
+$(SANITIZED)/ask-slurm: tests/sanitizers/options.c $(call objects,tests/tools/ask_slurm.c) $(BUILD)/libmuster.a
+	$(link_sanitized)
+
 $(SANITIZED)/canary: tests/sanitizers/options.c tests/sanitizers/canary.c
 	$(link_sanitized)
 
 # The plugin runs inside a plain slurmctld, and the tests' own tools are not under test.
-sanitized-programs: $(SANITIZED_PROGRAMS) $(SANITIZED)/canary
+sanitized-programs: $(SANITIZED_PROGRAMS) $(SANITIZED)/ask-slurm $(SANITIZED)/canary
 	@for link in $(notdir $(POWER_LINKS)); do ln -sf muster $(SANITIZED)/$$link; done
 	@for plain in prep_muster.so trees load tools; do ln -sfn ../../$$plain $(SANITIZED)/$$plain; done
 	@mkdir -p $(SANITIZED)/reports
