@@ -188,6 +188,9 @@ class Faults:
                 self.cluster.boot_controller(primary)
                 wait_for(lambda: primary.log().count("Running as primary") > returns, "the return", PATIENCE, 0.3)
                 self.site.wait_answering()
+                # The backup of Slurm 22.05 can hang or die at its second hand-back, also without Muster.
+                backup.slurmctld.kill()
+                backup.slurmctld.start()
 
     def preempt(self, seconds, _):
         """The job's first attempt ignores SIGTERM and runs until its VM stops, which no delete hastens."""
