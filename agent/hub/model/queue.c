@@ -246,8 +246,10 @@ void queue_shown(struct model *model, enum poll_kind kind, const struct schedule
         if (seen->state != JOB_WAITING || seen->attempt != job->attempt)
             depart(model, job, seen, now);
     }
-    bool wanted = seen->state == JOB_WAITING ? model_in_charge(model)
-                                             : seen->state == JOB_RUNNING && kind == POLL_PLACED;
+    /* The jobs of a failed node are listed once, perhaps before it is known who is in charge. */
+    bool ours = kind == POLL_PLACED ? model->authority.answer != ANSWER_NO : model_in_charge(model);
+    bool wanted =
+        seen->state == JOB_WAITING ? ours : seen->state == JOB_RUNNING && kind == POLL_PLACED;
     if (wanted && job && seen->attempt > job->attempt) {
         if (job->gate) /* which has to be let go first */
             model->discover_usec = now.usec;

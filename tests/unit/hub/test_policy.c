@@ -379,6 +379,13 @@ static void each_failed_boot_keeps_the_node_out_for_longer(UNUSED void **state)
 #define PREEMPT "{\"kind\": \"preempt\"}"
 #define IN_AN_HOUR "{\"kind\": \"terminate\", \"in_usec\": 3600000000}"
 
+static void a_failed_nodes_job_is_found_while_nobody_is_known_to_be_in_charge(UNUSED void **state)
+{
+    model.authority = (struct authority){.answer = ANSWER_UNKNOWN};
+    show_job(POLL_PLACED, (struct scheduler_job){.attempt = 1, .state = JOB_WAITING});
+    assert_non_null(map_get(&model.jobs, "7"));
+}
+
 static void only_notices_that_end_the_vm_count(UNUSED void **state)
 {
     hear(EVENT_NOTICE, 0, "{\"kind\": \"migrate\"}");
@@ -525,6 +532,7 @@ int main(void)
         WAITING(a_failed_boot_takes_out_a_booting_node_and_no_other),
         WAITING(a_failed_program_spares_a_node_whose_agent_has_registered),
         WAITING(each_failed_boot_keeps_the_node_out_for_longer),
+        RUNNING(a_failed_nodes_job_is_found_while_nobody_is_known_to_be_in_charge),
         RUNNING(only_notices_that_end_the_vm_count),
         RUNNING(a_notice_that_is_past_or_withdrawn_counts_for_nothing),
         RUNNING(a_notice_never_takes_down_a_later_vm),
